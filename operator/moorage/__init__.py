@@ -1,0 +1,1 @@
+"""A Kubernetes scheduler that runs beside the default one."""
