@@ -1,0 +1,117 @@
+{{- if .Values.rbac.create }}
+{{- $name := include "moorage.fullname" . }}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+rules:
+  # What decisions are made from.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes, namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [moorage.dev]
+    resources: [schedulingpolicies, stickyplacements]
+    verbs: [list, watch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [list, watch]
+
+  # Binding pods and their volumes, and saying what happened.
+  - apiGroups: [""]
+    resources: [pods/binding]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status, persistentvolumeclaims, persistentvolumes]
+    verbs: [patch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [moorage.dev]
+    resources: [schedulingpolicies/status]
+    verbs: [patch]
+  - apiGroups: [moorage.dev]
+    resources: [stickyplacements]
+    verbs: [create, update, delete]
+  {{- if .Values.rbac.evictPods }}
+
+  # Making room. The patch adds a reservation's toleration to another scheduler's pod.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  {{- end }}
+  {{- if .Values.rbac.patchNodes }}
+
+  # The taints of reservations and holds.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, patch]
+  {{- end }}
+  {{- if .Values.rbac.deletePods }}
+
+  # failedPods: Delete
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "moorage.serviceAccountName" . }}
+    namespace: {{ .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-lease
+  namespace: {{ .Values.lease.namespace }}
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.lease.name | quote }}]
+    verbs: [get, update]
+  # RBAC can't limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-lease
+  namespace: {{ .Values.lease.namespace }}
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ $name }}-lease
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "moorage.serviceAccountName" . }}
+    namespace: {{ .Release.Namespace }}
+{{- end }}
