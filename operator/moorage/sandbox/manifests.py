@@ -1,0 +1,125 @@
+"""Builders of small manifests. Keywords that they don't name go into `spec` as they are."""
+
+from typing import Any
+
+from moorage.sandbox.client import Object
+
+Strings = dict[str, str]
+
+
+def node(
+    name: str,
+    *,
+    cpu: str = "4",
+    memory: str = "16Gi",
+    pods: int = 110,
+    resources: Strings | None = None,
+    zone: str | None = None,
+    labels: Strings | None = None,
+    annotations: Strings | None = None,
+    ready: bool = True,
+    **spec: Any,
+) -> Object:
+    """A node as its kubelet would register it. `create` it: `apply` drops the status."""
+    room = {"cpu": cpu, "memory": memory, "pods": str(pods), **(resources or {})}
+    place = {"topology.kubernetes.io/zone": zone} if zone else {}
+    identity = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **place}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": identity | (labels or {}), "annotations": annotations},
+        "spec": spec,
+        "status": {
+            "capacity": room,
+            "allocatable": room,
+            "conditions": [{"type": "Ready", "status": str(ready)}],
+        },
+    }
+
+
+def container(
+    name: str = "main",
+    *,
+    cpu: str | None = None,
+    memory: str | None = None,
+    extended: Strings | None = None,
+    **fields: Any,
+) -> Object:
+    asked = {key: value for key, value in (("cpu", cpu), ("memory", memory)) if value is not None}
+    # Kubernetes wants extended resources as limits, and copies them into the requests.
+    resources = {"requests": asked, "limits": extended or {}}
+    return {"name": name, "image": "pause", "resources": resources, **fields}
+
+
+def pod(
+    name: str,
+    *,
+    cpu: str | None = None,
+    memory: str | None = None,
+    extended: Strings | None = None,
+    scheduler: str = "moorage",
+    labels: Strings | None = None,
+    annotations: Strings | None = None,
+    **spec: Any,
+) -> Object:
+    """A pod with one container, unless `containers` says otherwise."""
+    containers = [container(cpu=cpu, memory=memory, extended=extended)]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": labels or {}, "annotations": annotations or {}},
+        "spec": {"schedulerName": scheduler, "containers": containers, **spec},
+    }
+
+
+def template(name: str, *, labels: Strings | None = None, **options: Any) -> Object:
+    """A workload's pod template, labelled `app: <name>`. It takes the options of `pod`."""
+    model = pod(name, labels={"app": name, **(labels or {})}, **options)
+    del model["metadata"]["name"]
+    return {"metadata": model["metadata"], "spec": model["spec"]}
+
+
+def deployment(
+    name: str, *, replicas: int = 1, strategy: Object | None = None, **options: Any
+) -> Object:
+    """A Deployment of pods labelled `app: <name>`. It takes the options of `pod`."""
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": {"app": name}},
+            "template": template(name, **options),
+            **({"strategy": strategy} if strategy else {}),
+        },
+    }
+
+
+def disruption_budget(app: str, **spec: Any) -> Object:
+    """A budget for the pods labelled `app: <app>`. Give it minAvailable or maxUnavailable."""
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app},
+        "spec": {"selector": {"matchLabels": {"app": app}}, **spec},
+    }
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Object:
+    return {
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": name},
+        "value": value,
+        **fields,
+    }
+
+
+def policy(name: str, **spec: Any) -> Object:
+    return {
+        "apiVersion": "moorage.dev/v1alpha1",
+        "kind": "SchedulingPolicy",
+        "metadata": {"name": name},
+        "spec": spec,
+    }

@@ -1,0 +1,110 @@
+"""Child processes that keep a log and never outlive their parent."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from moorage.sandbox.errors import SandboxError
+from moorage.sandbox.waiting import wait_for
+
+# Kills its process group when its input closes, which happens however the parent dies.
+_GUARD = ["/bin/sh", "-c", "trap '' HUP; read _; kill -9 0"]
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+class Process:
+    """A program, started at once in its own process group, that writes all output to `log_file`."""
+
+    def __init__(
+        self, command: Sequence[str | Path], log_file: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.log_file = log_file
+        self._guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0)
+        with log_file.open("wb") as log:
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **(env or {})},
+                process_group=self._guard.pid,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    @property
+    def log(self) -> str:
+        return self.log_file.read_text(errors="replace")
+
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 60) -> None:
+        """Like `wait_for`, but fail at once, with the end of the log, if the process exits."""
+        wait_for(lambda: not self.running or condition(), what, timeout=timeout)
+        if not self.running and not condition():
+            tail = "\n".join(self.log.splitlines()[-20:])
+            raise SandboxError(f"{self.log_file.stem} exited while waiting for {what}:\n{tail}")
+
+    def wait_for_log(self, text: str, timeout: float = 60) -> None:
+        self.wait_until(lambda: text in self.log, f"{text!r} in the log", timeout)
+
+    def wait(self, timeout: float = 30) -> int:
+        """Wait for the process to exit, and return its exit code."""
+        code = self._child.wait(timeout)
+        if self._guard.returncode is None:
+            self._guard.communicate()
+        return code
+
+    def terminate(self, timeout: float = 30) -> int:
+        """Ask for a clean stop, and return the exit code."""
+        self._child.terminate()
+        return self.wait(timeout)
+
+    def kill(self) -> None:
+        self._child.kill()
+        self.wait()
+
+    def freeze(self) -> None:
+        self._child.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._child.send_signal(signal.SIGCONT)
+
+
+class Operator(Process):
+    """`moorage run`, under the interpreter that runs this code."""
+
+    def __init__(
+        self, *flags: str, kubeconfig: Path, log_file: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        command = [sys.executable, "-m", "moorage", "run", f"--kubeconfig={kubeconfig}", *flags]
+        # The variable too, so that nothing in the child can fall back on the user's own cluster.
+        super().__init__(command, log_file, {"KUBECONFIG": str(kubeconfig), **(env or {})})
+
+    def wait_until_scheduling(self, timeout: float = 60) -> Self:
+        self.wait_for_log("Scheduling on", timeout)
+        return self
+
+    def wait_until_standing_by(self, timeout: float = 60) -> Self:
+        self.wait_for_log("Standing by", timeout)
+        return self
