@@ -132,6 +132,12 @@ class Client:
         reply = self._send(method, path, json=body, params=query, headers={"Content-Type": media})
         return dict(reply.json())
 
+    def serves(self, kind: str) -> bool:
+        try:
+            return bool(self.request("GET", self.path(kind), limit="1"))
+        except ApiError:
+            return False
+
     def answers(self, url: str) -> bool:
         """Whether a health endpoint that uses the sandbox's certificate says all is well."""
         try:

@@ -7,14 +7,16 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-from moorage.sandbox import binaries
+from moorage.sandbox import binaries, manifests
 from moorage.sandbox.client import Client, Object
 from moorage.sandbox.credentials import Credentials
 from moorage.sandbox.kubelets import Kubelets
 from moorage.sandbox.process import Operator, Process, free_port
+from moorage.sandbox.waiting import wait_for
 
 
 class Sandbox:
@@ -54,12 +56,24 @@ class Sandbox:
     def helm(self, *args: str | Path, stdin: str = "") -> str:
         return binaries.helm(*args, kubeconfig=self.kubeconfig, stdin=stdin)
 
-    def write_kubeconfig(self, *, token: str | None = None, server: str | None = None) -> Path:
+    def install_crds(self, folder: Path) -> None:
+        """Apply the CRDs in a folder, and wait until their objects can be made."""
+        crds = [crd for file in sorted(folder.glob("*.yaml")) for crd in manifests.load(file)]
+        for crd in crds:
+            self.api.apply(crd)
+        for crd in crds:
+            kind = crd["spec"]["names"]["kind"]
+            wait_for(partial(self.api.serves, kind), f"the API server to serve {kind}")
+
+    def write_kubeconfig(
+        self, *, token: str | None = None, server: str | None = None, namespace: str = "default"
+    ) -> Path:
         """A new kubeconfig, for another identity than the administrator or by another route."""
         return self.credentials.write_kubeconfig(
             self._new_file("kubeconfig", "json"),
             server or self.server,
             token or self.credentials.admin_token,
+            namespace,
         )
 
     def token(self, namespace: str, account: str, *, seconds: int = 86400) -> str:
@@ -77,7 +91,7 @@ class Sandbox:
         )
 
     def start_api_server(self) -> Process:
-        """Start the API server. After `api_server.kill()` it returns with the same port and data."""
+        """Start the API server. After `api_server.kill()`, it has the same port and data."""
         self.api_server = self._serve(
             "kube-apiserver",
             f"--etcd-servers={self._etcd_url}",

@@ -37,9 +37,9 @@ class Credentials:
         self._signer = _write_key(self.service_account_key)
         self.token_file.write_text(f"{self.admin_token},admin,admin,system:masters\n")
 
-    def write_kubeconfig(self, path: Path, server: str, token: str) -> Path:
+    def write_kubeconfig(self, path: Path, server: str, token: str, namespace: str) -> Path:
         cluster = {"server": server, "certificate-authority": str(self.certificate)}
-        context = {"cluster": "sandbox", "user": "sandbox", "namespace": "default"}
+        context = {"cluster": "sandbox", "user": "sandbox", "namespace": namespace}
         config = {
             "apiVersion": "v1",
             "kind": "Config",

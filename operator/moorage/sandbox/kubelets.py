@@ -3,6 +3,7 @@
 Annotations steer them, so they work from a pod template and from kubectl alike.
 """
 
+import re
 import threading
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -20,6 +21,12 @@ EXIT_SECONDS = "sandbox.moorage.dev/exit-seconds"
 
 _BOUND = "spec.nodeName!="
 _DEFAULT_EXIT_SECONDS = "0.1"
+_SECONDS = re.compile(r"\d{1,6}(\.\d+)?")
+_STATES: dict[str, Object] = {
+    "Running": {"running": {}},
+    "Succeeded": {"terminated": {"exitCode": 0, "reason": "Completed"}},
+    "Failed": {"terminated": {"exitCode": 1, "reason": "Error"}},
+}
 
 
 class Kubelets:
@@ -115,7 +122,7 @@ class Kubelets:
         return next((name for name, asked in requests(pod).items() if asked > free[name]), None)
 
     def _report(self, pod: Object, state: str) -> None:
-        phase = "Running" if state == "Unready" else state
+        phase = state if state in _STATES else "Running"
         ready = str(state == "Running")
         status = pod["status"]
         conditions = {each["type"]: each["status"] for each in status.get("conditions", [])}
@@ -123,7 +130,16 @@ class Kubelets:
             now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
             condition = {"type": "Ready", "status": ready, "lastTransitionTime": now}
             started = status.get("startTime", now)
-            change = {"phase": phase, "startTime": started, "conditions": [condition]}
+            containers = [
+                {"name": each["name"], "ready": state == "Running", "state": _STATES[phase]}
+                for each in pod["spec"]["containers"]
+            ]
+            change = {
+                "phase": phase,
+                "startTime": started,
+                "conditions": [condition],
+                "containerStatuses": containers,
+            }
             self._write_status(pod, change)
 
     def _write_status(self, pod: Object, status: Object) -> None:
@@ -136,7 +152,7 @@ class Kubelets:
     def _exit_later(self, pod: Object) -> None:
         uid = pod["metadata"]["uid"]
         seconds = _annotation(pod, EXIT_SECONDS, _DEFAULT_EXIT_SECONDS)
-        if seconds != "never" and uid not in self._exits:
+        if _SECONDS.fullmatch(seconds) and uid not in self._exits:
             self._exits[uid] = timer = threading.Timer(float(seconds), self._exit, [pod])
             timer.start()
 

@@ -1,10 +1,20 @@
 """Builders of small manifests. Keywords that they don't name go into `spec` as they are."""
 
+from pathlib import Path
 from typing import Any
+
+import yaml
 
 from moorage.sandbox.client import Object
 
 Strings = dict[str, str]
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+
+def load(file: Path) -> list[Object]:
+    return [manifest for manifest in yaml.safe_load_all(file.read_text()) if manifest]
 
 
 def node(
@@ -22,8 +32,8 @@ def node(
 ) -> Object:
     """A node as its kubelet would register it. `create` it: `apply` drops the status."""
     room = {"cpu": cpu, "memory": memory, "pods": str(pods), **(resources or {})}
-    place = {"topology.kubernetes.io/zone": zone} if zone else {}
-    identity = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", **place}
+    place = {ZONE: zone} if zone else {}
+    identity = {HOSTNAME: name, "kubernetes.io/os": "linux", **place}
     return {
         "apiVersion": "v1",
         "kind": "Node",
@@ -93,6 +103,23 @@ def deployment(
             "template": template(name, **options),
             **({"strategy": strategy} if strategy else {}),
         },
+    }
+
+
+def anti_affinity(app: str, key: str = HOSTNAME) -> Object:
+    """A pod's `affinity` that keeps it out of any domain with a pod labelled `app: <app>`."""
+    term = {"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def spread(app: str, key: str = ZONE, **fields: Any) -> Object:
+    """One of `topologySpreadConstraints`: hard, with a skew of 1, over pods of `app: <app>`."""
+    return {
+        "labelSelector": {"matchLabels": {"app": app}},
+        "topologyKey": key,
+        "maxSkew": 1,
+        "whenUnsatisfiable": "DoNotSchedule",
+        **fields,
     }
 
 

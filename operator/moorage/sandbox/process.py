@@ -6,8 +6,12 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from moorage.sandbox.errors import SandboxError
 from moorage.sandbox.waiting import wait_for
@@ -92,12 +96,14 @@ class Process:
 
 
 class Operator(Process):
-    """`moorage run`, under the interpreter that runs this code."""
+    """`moorage run`, under the interpreter that runs this code, with its probes on loopback."""
 
     def __init__(
         self, *flags: str, kubeconfig: Path, log_file: Path, env: Mapping[str, str] | None = None
     ) -> None:
-        command = [sys.executable, "-m", "moorage", "run", f"--kubeconfig={kubeconfig}", *flags]
+        self._address = f"127.0.0.1:{free_port()}"
+        command = [sys.executable, "-m", "moorage", "run", f"--kubeconfig={kubeconfig}"]
+        command += [f"--http-address={self._address}", *flags]
         # The variable too, so that nothing in the child can fall back on the user's own cluster.
         super().__init__(command, log_file, {"KUBECONFIG": str(kubeconfig), **(env or {})})
 
@@ -108,3 +114,19 @@ class Operator(Process):
     def wait_until_standing_by(self, timeout: float = 60) -> Self:
         self.wait_for_log("Standing by", timeout)
         return self
+
+    def get(self, path: str) -> tuple[int, str]:
+        """The status and text of /healthz, /readyz or /metrics."""
+        with closing(HTTPConnection(self._address, timeout=10)) as connection:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have this name and these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for sample in family.samples
+            if sample.name == name and labels.items() <= sample.labels.items()
+        )
