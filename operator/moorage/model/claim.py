@@ -1,0 +1,44 @@
+"""Reservations and holds as a node's annotation stores them, for the next leader to resume."""
+
+from datetime import datetime
+
+import msgspec
+
+from moorage.model.meta import Wire
+from moorage.model.sticky import WorkloadRef
+
+CLAIMS_ANNOTATION = "moorage.dev/claims"
+
+
+class StoredReservation(Wire, frozen=True):
+    namespace: str
+    pod: str
+    uid: str
+    until: datetime
+
+
+class StoredHold(Wire, frozen=True):
+    namespace: str
+    pod: str
+    uid: str
+    until: datetime
+    workload: WorkloadRef
+    policy: str
+    priority: int
+    requests: dict[str, str]
+
+
+class StoredClaims(Wire, frozen=True, omit_defaults=True):
+    reservation: StoredReservation | None = None
+    holds: tuple[StoredHold, ...] = ()
+
+    @classmethod
+    def parse(cls, annotation: str) -> "StoredClaims":
+        """An annotation that makes no sense claims nothing, so it is swept like any orphan."""
+        try:
+            return msgspec.json.decode(annotation, type=cls)
+        except msgspec.DecodeError:
+            return cls()
+
+    def annotation(self) -> str:
+        return msgspec.json.encode(self).decode() if self.reservation or self.holds else ""

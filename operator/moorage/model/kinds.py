@@ -1,0 +1,118 @@
+"""The kinds of object that Moorage reads: where each lives in the API, and how it is decoded."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+from urllib.parse import quote
+
+import msgspec
+
+from moorage.model.budget import Budget
+from moorage.model.meta import Job, Namespace, Object
+from moorage.model.node import Node, WireNode
+from moorage.model.pod import Pod
+from moorage.model.policy import Policy, PolicyScope, WirePolicy
+from moorage.model.sticky import StickyPlacement
+from moorage.model.storage import (
+    CSIDriver,
+    CSINode,
+    StorageCapacity,
+    StorageClass,
+    Volume,
+    VolumeAttachment,
+    VolumeClaim,
+)
+from moorage.model.wire_pod import PodOutline, WirePod
+
+T_co = TypeVar("T_co", covariant=True)
+_O = TypeVar("_O", bound=Object)
+_Json = bytes | msgspec.Raw
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[T_co]):
+    api_version: str
+    plural: str
+    decode: Callable[[_Json], T_co]  # raises ValueError
+    # What stands in for an object that can't be decoded, given the reason. None leaves it out.
+    stand_in: Callable[[_Json, str], T_co | None] = lambda _json, _problem: None
+    metadata_only: bool = False
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
+        root = f"/apis/{self.api_version}" if self.group else f"/api/{self.api_version}"
+        scope = ("namespaces", namespace) if namespace else ()
+        parts = filter(None, (*scope, self.plural, name, subresource))
+        return "/".join((root, *(quote(part, safe="") for part in parts)))
+
+
+class _Convertible(Protocol[T_co]):
+    def value(self) -> T_co: ...
+
+
+def _converted(wire: type[_Convertible[T_co]]) -> Callable[[_Json], T_co]:
+    decoder = msgspec.json.Decoder(wire)
+    return lambda json: decoder.decode(json).value()
+
+
+def _plain(wire: type[_O]) -> Callable[[_Json], _O]:
+    return msgspec.json.Decoder(wire).decode
+
+
+def _unreadable_pod(json: _Json, problem: str) -> Pod:
+    return msgspec.structs.replace(_converted(PodOutline)(json), problem=problem)
+
+
+def _unreadable_policy(json: _Json, problem: str) -> Policy:
+    return msgspec.structs.replace(_converted(PolicyScope)(json), problem=problem)
+
+
+def _unreadable_node(json: _Json, problem: str) -> Node:
+    meta = _plain(Object)(json).metadata
+    return Node(name=meta.name, labels=meta.labels, problem=problem)
+
+
+def _unreadable_placement(json: _Json, _problem: str) -> StickyPlacement:
+    return StickyPlacement(_plain(Object)(json).metadata)
+
+
+_MOORAGE = "moorage.dev/v1alpha1"
+_STORAGE = "storage.k8s.io/v1"
+
+PODS = Kind("v1", "pods", _converted(WirePod), _unreadable_pod)
+NODES = Kind("v1", "nodes", _converted(WireNode), _unreadable_node)
+NAMESPACES = Kind("v1", "namespaces", _plain(Namespace))
+VOLUME_CLAIMS = Kind("v1", "persistentvolumeclaims", _plain(VolumeClaim))
+VOLUMES = Kind("v1", "persistentvolumes", _plain(Volume))
+STORAGE_CLASSES = Kind(_STORAGE, "storageclasses", _plain(StorageClass))
+CSI_NODES = Kind(_STORAGE, "csinodes", _plain(CSINode))
+CSI_DRIVERS = Kind(_STORAGE, "csidrivers", _plain(CSIDriver))
+STORAGE_CAPACITIES = Kind(_STORAGE, "csistoragecapacities", _plain(StorageCapacity))
+VOLUME_ATTACHMENTS = Kind(_STORAGE, "volumeattachments", _plain(VolumeAttachment))
+BUDGETS = Kind("policy/v1", "poddisruptionbudgets", _plain(Budget))
+JOBS = Kind("batch/v1", "jobs", _plain(Job), metadata_only=True)
+POLICIES = Kind(_MOORAGE, "schedulingpolicies", _converted(WirePolicy), _unreadable_policy)
+STICKY_PLACEMENTS = Kind(
+    _MOORAGE, "stickyplacements", _plain(StickyPlacement), _unreadable_placement
+)
+
+# All that a decision depends on.
+INPUTS: tuple[Kind[object], ...] = (
+    NAMESPACES,
+    POLICIES,
+    JOBS,
+    NODES,
+    STORAGE_CLASSES,
+    CSI_DRIVERS,
+    CSI_NODES,
+    STORAGE_CAPACITIES,
+    VOLUMES,
+    VOLUME_CLAIMS,
+    VOLUME_ATTACHMENTS,
+    BUDGETS,
+    PODS,
+    STICKY_PLACEMENTS,
+)

@@ -1,0 +1,58 @@
+"""Nodes."""
+
+import sys
+
+import msgspec
+
+from moorage.model.claim import CLAIMS_ANNOTATION
+from moorage.model.meta import Condition, Labels, Object, Wire
+from moorage.model.quantity import Quantity, amount
+from moorage.model.taint import OWN_TAINTS, Taint
+
+
+class Node(msgspec.Struct, frozen=True, gc=False, kw_only=True):
+    name: str
+    labels: Labels = {}
+    allocatable: dict[str, int] = {}
+    taints: tuple[Taint, ...] = ()  # everyone's but Moorage's
+    unschedulable: bool = False
+    ready: bool = True
+    images: dict[str, int] = {}  # bytes by name
+    own_taints: tuple[Taint, ...] = ()
+    claims: str = ""  # the annotation that explains own_taints
+    problem: str = ""  # why the node could not be read
+
+
+class _Spec(Wire, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class _Image(Wire, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
+class _Status(Wire, frozen=True):
+    allocatable: dict[str, Quantity] = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[_Image, ...] = ()
+
+
+class WireNode(Object, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = msgspec.field(default_factory=_Status)
+
+    def value(self) -> Node:
+        spec, status = self.spec, self.status
+        return Node(
+            name=sys.intern(self.name),
+            labels={sys.intern(k): sys.intern(v) for k, v in self.metadata.labels.items()},
+            allocatable={sys.intern(r): amount(r, q) for r, q in status.allocatable.items()},
+            taints=tuple(taint for taint in spec.taints if taint.key not in OWN_TAINTS),
+            unschedulable=spec.unschedulable,
+            ready=any(c.type == "Ready" and c.status == "True" for c in status.conditions),
+            images={sys.intern(n): i.size_bytes for i in status.images for n in i.names or ()},
+            own_taints=tuple(taint for taint in spec.taints if taint.key in OWN_TAINTS),
+            claims=self.metadata.annotations.get(CLAIMS_ANNOTATION, ""),
+        )

@@ -1,0 +1,44 @@
+"""Resource quantities. CPU is counted in millicores, everything else in whole units."""
+
+import math
+from decimal import Decimal
+from functools import lru_cache
+
+from kubernetes.utils.quantity import parse_quantity
+
+Quantity = str | int | float
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+
+# Exact as a float, and a thousand of them still add up in 64 bits.
+_LARGEST = Decimal(2**53)
+_BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+
+
+@lru_cache(maxsize=4096)
+def exact(resource: str, quantity: Quantity) -> Decimal:
+    """The amount before rounding, so that a sum is rounded only once."""
+    try:
+        value: Decimal = parse_quantity(str(quantity))  # type: ignore[no-untyped-call]
+        if value >= 0:
+            return min(value * 1000 if resource == CPU else value, _LARGEST)
+    except (ValueError, ArithmeticError):
+        pass
+    raise ValueError(f"{quantity!r} is not an amount of {resource}")
+
+
+def amount(resource: str, quantity: Quantity) -> int:
+    return math.ceil(exact(resource, quantity))
+
+
+def spell(resource: str, value: int) -> str:
+    """The amount as a manifest would have it."""
+    if resource == CPU:
+        return f"{value}m" if value % 1000 else str(value // 1000)
+    if resource in (MEMORY, "ephemeral-storage", "storage") or resource.startswith("hugepages-"):
+        for suffix, unit in _BINARY_UNITS:
+            if value and value % unit == 0:
+                return f"{value // unit}{suffix}"
+    return str(value)

@@ -1,0 +1,69 @@
+"""What a pod takes from its node, summed the way the kubelet sums it."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import lru_cache
+from typing import NamedTuple
+
+from moorage.model.quantity import CPU, MEMORY, PODS, Quantity, exact
+
+# A resource that is listed twice, as during a resize, counts at its largest.
+Asks = tuple[tuple[str, Quantity], ...]
+
+# What a container that asks for nothing weighs in a score, so that such pods don't pile up.
+_NOMINAL = {CPU: Decimal(100), MEMORY: Decimal(200 * 2**20)}
+
+
+class Demand(NamedTuple):
+    """A pod's requests as it states them."""
+
+    containers: tuple[Asks, ...] = ()
+    init_containers: tuple[tuple[Asks, bool], ...] = ()  # in order; True for a sidecar
+    pod_level: Asks = ()
+    overhead: Asks = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Requests:
+    demand: Demand
+    amounts: Mapping[str, int] = field(compare=False)  # above zero, and one of "pods"
+    nominal: Mapping[str, int] = field(compare=False)  # CPU and memory, for scores
+
+    def __getitem__(self, resource: str) -> int:
+        return self.amounts.get(resource, 0)
+
+    def assuming(self, cpu: int | None) -> "Requests":
+        """These requests, were each container with no CPU request to ask for `cpu` millicores."""
+        return self if cpu is None else total(self.demand, cpu)
+
+
+@lru_cache(maxsize=8192)
+def total(demand: Demand, assumed_cpu: int | None = None) -> Requests:
+    assumed = {} if assumed_cpu is None else {CPU: Decimal(assumed_cpu)}
+    nominal = _sum(demand, _NOMINAL | assumed)
+    return Requests(
+        demand,
+        amounts=_sum(demand, assumed) | {PODS: 1},
+        nominal={resource: nominal.get(resource, 0) for resource in _NOMINAL},
+    )
+
+
+def _sum(demand: Demand, defaults: dict[str, Decimal]) -> dict[str, int]:
+    running: defaultdict[str, Decimal] = defaultdict(Decimal)
+    peak: defaultdict[str, Decimal] = defaultdict(Decimal)
+    for asks, is_sidecar in (*demand.init_containers, *((c, True) for c in demand.containers)):
+        for resource, value in (defaults | _largest(asks)).items():
+            peak[resource] = max(peak[resource], running[resource] + value)
+            if is_sidecar:
+                running[resource] += value
+    peak.update(_largest(demand.pod_level))
+    for resource, value in _largest(demand.overhead).items():
+        peak[resource] += value
+    return {resource: math.ceil(value) for resource, value in peak.items() if value}
+
+
+def _largest(asks: Asks) -> dict[str, Decimal]:
+    return dict(sorted((resource, exact(resource, quantity)) for resource, quantity in asks))

@@ -1,0 +1,339 @@
+"""Reads a pod as the API server spells it."""
+
+import sys
+from collections.abc import Hashable, Iterator
+from functools import lru_cache
+from typing import TypeVar, cast
+
+import msgspec
+
+from moorage.model.disk import DiskSources
+from moorage.model.meta import Condition, Labels, Object, Wire
+from moorage.model.pod import (
+    ANY_ADDRESS,
+    VICTIMS_CONDITION,
+    ClaimUse,
+    HostPort,
+    NodePreference,
+    Pod,
+    Pull,
+    Spread,
+    Term,
+)
+from moorage.model.policy import DEFAULT_SCHEDULER
+from moorage.model.quantity import Quantity
+from moorage.model.requests import Asks, Demand, total
+from moorage.model.selector import LabelSelector, NodeSelector, Requirement, Selector, selector
+from moorage.model.taint import Toleration
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+_H = TypeVar("_H", bound=Hashable)
+
+
+class _Resources(Wire, frozen=True):
+    requests: dict[str, Quantity] = {}
+
+
+class _Port(Wire, frozen=True):
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = msgspec.field(default="", name="hostIP")
+
+
+class _Container(Wire, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: _Resources = _Resources()
+    ports: tuple[_Port, ...] = ()
+    restart_policy: str = ""
+
+
+class _NodeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: tuple[NodePreference, ...] = msgspec.field(default=(), name=_PREFERRED)
+
+
+class _Selecting(Wire, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+    def merged(self, labels: Labels) -> Selector:
+        """The selector, narrowed by the pod's own values of the label keys."""
+        own = [("In", key) for key in self.match_label_keys]
+        own += [("NotIn", key) for key in self.mismatch_label_keys]
+        stated = selector(self.label_selector)
+        # The API server may have merged them already, with the values that the pod had then.
+        merged = {(r.operator, r.key) for r in stated.requirements if len(r.values) == 1}
+        added = (
+            Requirement(key, operator, (labels[key],))
+            for operator, key in own
+            if key in labels and (operator, key) not in merged
+        )
+        return stated & Selector(tuple(added))
+
+
+class _Term(_Selecting, frozen=True):
+    namespaces: frozenset[str] = frozenset()
+    namespace_selector: LabelSelector | None = None
+
+
+class _WeightedTerm(Wire, frozen=True):
+    weight: int
+    pod_affinity_term: _Term
+
+
+class _PodAffinity(Wire, frozen=True):
+    required: tuple[_Term, ...] = msgspec.field(default=(), name=_REQUIRED)
+    preferred: tuple[_WeightedTerm, ...] = msgspec.field(default=(), name=_PREFERRED)
+
+
+class _Affinity(Wire, frozen=True):
+    node_affinity: _NodeAffinity = _NodeAffinity()
+    pod_affinity: _PodAffinity = _PodAffinity()
+    pod_anti_affinity: _PodAffinity = _PodAffinity()
+
+
+class _Spread(_Selecting, frozen=True):
+    max_skew: int = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class _ClaimSource(Wire, frozen=True):
+    claim_name: str
+
+
+class _Volume(DiskSources, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _ClaimSource | None = None
+    ephemeral: Wire | None = None
+
+
+class _Placement(Wire, frozen=True):
+    scheduler_name: str = DEFAULT_SCHEDULER
+    node_name: str = ""
+
+
+class _Spec(_Placement, frozen=True):
+    priority: int = 0
+    preemption_policy: str = ""
+    termination_grace_period_seconds: int = 30
+    scheduling_gates: tuple[Wire, ...] = ()
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
+    resources: _Resources = _Resources()
+    overhead: dict[str, Quantity] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    node_selector: Labels = {}
+    affinity: _Affinity = _Affinity()
+    topology_spread_constraints: tuple[_Spread, ...] = ()
+    volumes: tuple[_Volume, ...] = ()
+    resource_claims: tuple[Wire, ...] = ()
+    workload_ref: Wire | None = None
+
+
+class _Exit(Wire, frozen=True):
+    exit_code: int = 0
+    reason: str = ""
+
+
+class _State(Wire, frozen=True):
+    terminated: _Exit | None = None
+
+
+class _ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    state: _State = _State()
+    resources: _Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+
+
+class _Phase(Wire, frozen=True):
+    phase: str = "Pending"
+
+
+class _Status(_Phase, frozen=True):
+    reason: str = ""
+    message: str = ""
+    nominated_node_name: str = ""
+    resize: str = ""  # before 1.33, in place of the condition PodResizePending
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[_ContainerStatus, ...] = ()
+    init_container_statuses: tuple[_ContainerStatus, ...] = ()
+
+
+class PodOutline(Object, frozen=True):
+    """Enough of a pod to know whose it is and where it runs, if the rest can't be read."""
+
+    spec: _Placement = _Placement()
+    status: _Phase = _Phase()
+
+    def value(self) -> Pod:
+        return Pod(
+            uid=self.metadata.uid,
+            namespace=self.metadata.namespace,
+            name=self.name,
+            labels=self.metadata.labels,
+            scheduler_name=self.spec.scheduler_name,
+            node=self.spec.node_name,
+            phase=self.status.phase,
+        )
+
+
+class WirePod(Object, frozen=True):
+    spec: _Spec
+    status: _Status = _Status()
+
+    def value(self) -> Pod:
+        meta, spec, status = self.metadata, self.spec, self.status
+        conditions = {condition.type: condition for condition in status.conditions}
+        scheduled, ready = conditions.get("PodScheduled"), conditions.get("Ready")
+        victims = conditions.get(VICTIMS_CONDITION)
+        failed = status.phase == "Failed"
+        unsupported = {"resourceClaims": spec.resource_claims, "workloadRef": spec.workload_ref}
+        return Pod(
+            uid=meta.uid,
+            namespace=sys.intern(meta.namespace),
+            name=meta.name,
+            labels=_shared_dict(tuple(meta.labels.items())),
+            annotations=_shared_dict(
+                tuple(item for item in meta.annotations.items() if item[0] != _LAST_APPLIED)
+            ),
+            controller=_shared(meta.controller),
+            created=meta.creation_timestamp.timestamp() if meta.creation_timestamp else 0,
+            deadline=meta.deletion_timestamp.timestamp() if meta.deletion_timestamp else None,
+            scheduler_name=sys.intern(spec.scheduler_name),
+            node=sys.intern(spec.node_name),
+            priority=spec.priority,
+            preempts=spec.preemption_policy != "Never",
+            grace_seconds=spec.termination_grace_period_seconds,
+            gated=bool(spec.scheduling_gates),
+            requests=total(self._demand(conditions.get("PodResizePending"))),
+            images=_shared(tuple([c.image for c in spec.init_containers + spec.containers])),
+            host_ports=tuple(self._host_ports()),
+            tolerations=_shared(spec.tolerations),
+            node_selector=_node_selector(tuple(spec.node_selector.items())),
+            node_affinity=_shared(spec.affinity.node_affinity.required),
+            node_preferences=_shared(spec.affinity.node_affinity.preferred),
+            terms=_shared(tuple(self._terms())),
+            spread=_shared(tuple(map(self._spread, spec.topology_spread_constraints))),
+            claims=tuple(self._claims()),
+            disks=tuple([disk for volume in spec.volumes for disk in volume.disks()]),
+            handles=tuple(filter(None, map(_Volume.migrated_handle, spec.volumes))),
+            unsupported=tuple([name for name, used in unsupported.items() if used]),
+            phase=sys.intern(status.phase),
+            ready=ready is not None and ready.status == "True",
+            failure=self._failure() if failed else "",
+            refused=failed and self._refused(),
+            nominated=status.nominated_node_name,
+            unscheduled=scheduled if scheduled and scheduled.status == "False" else None,
+            victims=tuple(victims.message.partition(": ")[2].split()) if victims else (),
+        )
+
+    def _demand(self, pending: Condition | None) -> Demand:
+        spec, status = self.spec, self.status
+        infeasible = (pending.reason if pending else status.resize) == "Infeasible"
+        actual = {s.name: s for s in status.container_statuses + status.init_container_statuses}
+
+        def asks(container: _Container) -> Asks:
+            stated = tuple(container.resources.requests.items())
+            held = actual.get(container.name)
+            if held is None or held.resources is None:
+                return stated
+            # During a resize the container keeps the largest of what it has and what it will get.
+            has = (*held.resources.requests.items(), *held.allocated_resources.items())
+            return has if infeasible else stated + has
+
+        return Demand(
+            tuple(map(asks, spec.containers)),
+            tuple([(asks(c), c.restart_policy == "Always") for c in spec.init_containers]),
+            tuple(spec.resources.requests.items()),
+            tuple(spec.overhead.items()),
+        )
+
+    def _host_ports(self) -> Iterator[HostPort]:
+        sidecars = [c for c in self.spec.init_containers if c.restart_policy == "Always"]
+        for container in (*sidecars, *self.spec.containers):
+            for port in container.ports:
+                if port.host_port > 0:
+                    yield HostPort(port.host_port, port.protocol, port.host_ip or ANY_ADDRESS)
+
+    def _terms(self) -> Iterator[Term]:
+        for stated, pull, sign in (
+            (self.spec.affinity.pod_affinity, Pull.AFFINITY, 1),
+            (self.spec.affinity.pod_anti_affinity, Pull.ANTI_AFFINITY, -1),
+        ):
+            for term in stated.required:
+                yield self._term(term, pull, sign)
+            for wish in stated.preferred:
+                yield self._term(wish.pod_affinity_term, Pull.PREFERENCE, sign * wish.weight)
+
+    def _term(self, term: _Term, pull: Pull, weight: int) -> Term:
+        by_label = term.namespace_selector
+        own = not term.namespaces and by_label is None
+        return Term(
+            pull,
+            term.merged(self.metadata.labels),
+            term.topology_key,
+            frozenset([self.metadata.namespace]) if own else term.namespaces,
+            None if by_label is None else selector(by_label),
+            weight,
+        )
+
+    def _spread(self, rule: _Spread) -> Spread:
+        return Spread(
+            rule.topology_key,
+            rule.merged(self.metadata.labels),
+            rule.max_skew,
+            hard=rule.when_unsatisfiable == "DoNotSchedule",
+            min_domains=rule.min_domains,
+            honor_affinity=rule.node_affinity_policy == "Honor",
+            honor_taints=rule.node_taints_policy == "Honor",
+        )
+
+    def _claims(self) -> Iterator[ClaimUse]:
+        for volume in self.spec.volumes:
+            if volume.persistent_volume_claim:
+                yield ClaimUse(volume.persistent_volume_claim.claim_name)
+            elif volume.ephemeral:
+                yield ClaimUse(f"{self.name}-{volume.name}", ephemeral=True)
+
+    def _failure(self) -> str:
+        status = self.status
+        causes = [status.reason, status.message] + [
+            f"container {container.name} exited with {end.exit_code} ({end.reason})"
+            for container in status.init_container_statuses + status.container_statuses
+            if (end := container.state.terminated) and end.exit_code
+        ]
+        return ": ".join(filter(None, causes)) or "no reason given"
+
+    def _refused(self) -> bool:
+        status = self.status
+        return status.reason.startswith("OutOf") or status.message.startswith("Pod was rejected")
+
+
+# Replicas are alike, so one copy of each part serves them all.
+@lru_cache(maxsize=8192)
+def _first_equal(value: Hashable) -> Hashable:
+    return value
+
+
+def _shared(value: _H) -> _H:
+    return cast(_H, _first_equal(value)) if value else value
+
+
+@lru_cache(maxsize=8192)
+def _shared_dict(items: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return {sys.intern(key): value for key, value in items}
+
+
+@lru_cache(maxsize=1024)
+def _node_selector(items: tuple[tuple[str, str], ...]) -> Selector:
+    return Selector.of(dict(items))
