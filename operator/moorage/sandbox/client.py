@@ -15,6 +15,7 @@ from moorage.sandbox.errors import SandboxError
 Object = dict[str, Any]
 
 _DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
+_METADATA = "application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata"
 
 
 class ApiError(SandboxError):
@@ -99,11 +100,12 @@ class Client:
         return inside
 
     def watch(
-        self, kind: str, *, since: str, seconds: int, fields: str = ""
+        self, kind: str, *, since: str, seconds: int, fields: str = "", metadata_only: bool = False
     ) -> Iterator[tuple[str, Object]]:
         """Yield the type and object of each change after the resource version `since`."""
         query = {"resourceVersion": since, "timeoutSeconds": seconds, "fieldSelector": fields}
-        with self._send("GET", self.path(kind), params={"watch": 1, **query}, stream=True) as reply:
+        options = {"headers": {"Accept": _METADATA} if metadata_only else {}, "stream": True}
+        with self._send("GET", self.path(kind), params={"watch": 1, **query}, **options) as reply:
             for line in reply.iter_lines(chunk_size=None):
                 event = json.loads(line)
                 if event["type"] == "ERROR":
@@ -131,6 +133,9 @@ class Client:
         query = {"fieldValidation": "Strict", **query}
         reply = self._send(method, path, json=body, params=query, headers={"Content-Type": media})
         return dict(reply.json())
+
+    def text(self, path: str) -> str:
+        return str(self._send("GET", path).text)
 
     def serves(self, kind: str) -> bool:
         try:

@@ -128,7 +128,12 @@ class Sandbox:
         return self.controller_manager
 
     def start_scheduler(
-        self, *, name: str = "default-scheduler", scoring: str | None = None, verbosity: int = 0
+        self,
+        *,
+        name: str = "default-scheduler",
+        scoring: str | None = None,
+        verbosity: int = 0,
+        wait: bool = True,
     ) -> Process:
         """Start kube-scheduler with no rate limit. `scoring` is, for example, MostAllocated."""
         profile: Object = {"schedulerName": name}
@@ -145,7 +150,11 @@ class Sandbox:
         config_file = self._new_file("kube-scheduler", "json")
         config_file.write_text(json.dumps(config))
         self.scheduler = self._serve(
-            "kube-scheduler", f"--config={config_file}", f"--v={verbosity}", port=free_port()
+            "kube-scheduler",
+            f"--config={config_file}",
+            f"--v={verbosity}",
+            port=free_port(),
+            wait=wait,
         )
         return self.scheduler
 
@@ -202,7 +211,9 @@ class Sandbox:
         )
         etcd.wait_for_log("ready to serve client requests")
 
-    def _serve(self, program: str, *flags: str, port: int, health: str = "healthz") -> Process:
+    def _serve(
+        self, program: str, *flags: str, port: int, health: str = "healthz", wait: bool = True
+    ) -> Process:
         process = self._spawn(
             program,
             "--bind-address=127.0.0.1",
@@ -211,8 +222,9 @@ class Sandbox:
             f"--tls-private-key-file={self.credentials.key}",
             *flags,
         )
-        url = f"https://127.0.0.1:{port}/{health}"
-        process.wait_until(lambda: self.api.answers(url), f"{program} to start", timeout=120)
+        if wait:
+            url = f"https://127.0.0.1:{port}/{health}"
+            process.wait_until(lambda: self.api.answers(url), f"{program} to start", timeout=120)
         return process
 
     def _spawn(self, program: str, *flags: str) -> Process:
