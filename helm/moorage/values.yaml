@@ -63,6 +63,10 @@ rbac:
 admissionPolicy:
   enabled: true
 
+# A Job that removes Moorage's taints after helm uninstall. Needs rbac.create and rbac.patchNodes.
+uninstallHook:
+  enabled: true
+
 # The webhook behind adopt: true. It never blocks a pod.
 webhook:
   enabled: true

@@ -34,9 +34,16 @@ app.kubernetes.io/component: scheduler
 {{/* What the operator's pod and the uninstall Job's have in common. */}}
 {{- define "moorage.podSpec" -}}
 enableServiceLinks: false
-{{- with pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- with pick .Values "imagePullSecrets" "nodeSelector" }}
 {{ toYaml . }}
 {{- end }}
+{{- /* Moorage's own taints may be on every node that its pods could use, and only they lift them. */}}
+tolerations:
+  - {key: moorage.dev/reserved, operator: Exists, effect: NoSchedule}
+  - {key: moorage.dev/held, operator: Exists, effect: NoSchedule}
+  {{- with .Values.tolerations }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
 securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
 {{- end }}
 
@@ -56,4 +63,28 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 {{- with .Values.extraEnv }}
 env: {{- toYaml . | nindent 2 }}
 {{- end }}
+{{- end }}
+
+{{- define "moorage.webhookHost" -}}
+{{ include "moorage.fullname" . }}.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* Two names, so that Helm and cert-manager never own the same Secret when a release switches. */}}
+{{- define "moorage.tlsSecretName" -}}
+{{ include "moorage.fullname" . }}-{{ .Values.webhook.certManager.enabled | ternary "issued-tls" "tls" }}
+{{- end }}
+
+{{/* CEL: the objects or maps `new` and `old` differ in no key outside `except`. */}}
+{{- define "moorage.sameExcept" -}}
+{{- $except := toJson .except -}}
+dyn({{ .new }}).all(k, k in {{ $except }} || k in dyn({{ .old }}) && dyn({{ .new }})[k] == dyn({{ .old }})[k])
+&& dyn({{ .old }}).all(k, k in {{ $except }} || k in dyn({{ .new }}))
+{{- end }}
+
+{{/* Helm runs hooks of equal weight and name in the order of their kinds: the Job comes last. */}}
+{{- define "moorage.uninstallHook" -}}
+labels: {{- include "moorage.labels" . | nindent 2 }}
+annotations:
+  helm.sh/hook: post-delete
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}

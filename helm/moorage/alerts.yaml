@@ -1,0 +1,54 @@
+# Example alerts, as a plain Prometheus rule file. metrics.prometheusRule.enabled installs them.
+groups:
+  - name: moorage
+    rules:
+      - alert: MoorageHasNoLeader
+        expr: absent(moorage_leader == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Moorage is scheduling, so its pods stay Pending.
+          description: Check that its pods run, and that they can reach the Lease.
+      - alert: MoorageWatchIsDown
+        expr: moorage_watch_healthy == 0 and ignoring (resource) moorage_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Moorage can't watch {{ $labels.resource }}, so its view of them is stale.
+          description: The leader's log has the API server's reply.
+      - alert: MoorageAttemptsFail
+        expr: >-
+          sum(rate(moorage_schedule_attempts_total{result="error"}[5m]))
+          > 0.05 * sum(rate(moorage_schedule_attempts_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 5% of Moorage's attempts end in an error.
+          description: The leader's log has the errors.
+      - alert: MoorageFallsBehind
+        expr: sum(moorage_pending_pods{queue="active"}) > 100
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods arrive faster than Moorage places them.
+          description: Check the leader's CPU and the API server's latency.
+      - alert: MooragePodsAreUnschedulable
+        expr: sum(moorage_pending_pods{queue="unschedulable"}) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: For 30 minutes there have been pods that fit nowhere.
+          description: moorage explain POD says why.
+      - alert: MoorageEvictsHeavily
+        expr: sum(increase(moorage_evictions_total{result="evicted"}[15m])) > 50
+        labels: {severity: warning}
+        annotations:
+          summary: Moorage has evicted more than 50 pods in 15 minutes.
+          description: Events with the reason Preempted name the pods that needed the room.
+      - alert: MoorageKeepsNodesTainted
+        expr: sum by (taint) (moorage_tainted_nodes) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: For 30 minutes some node has been {{ $labels.taint }}, and closed to other schedulers.
+          description: moorage nodes shows for whom.

@@ -1,0 +1,115 @@
+{{- /*
+RBAC grants a patch of a whole object or nothing. These narrow it to the fields that Moorage writes.
+They list what may change, so a field that a later Kubernetes adds is closed too.
+*/}}
+{{- if .Values.admissionPolicy.enabled }}
+{{- $name := include "moorage.fullname" . }}
+{{- $user := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "moorage.serviceAccountName" .) }}
+{{- $bookkeeping := list "resourceVersion" "generation" "managedFields" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-nodes
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: from-moorage
+      expression: request.userInfo.username == {{ quote $user }}
+  variables:
+    - name: keys
+      expression: "['moorage.dev/reserved', 'moorage.dev/held']"
+    - name: taints
+      expression: object.spec.?taints.orValue([])
+    - name: oldTaints
+      expression: oldObject.spec.?taints.orValue([])
+    - name: annotations
+      expression: object.metadata.?annotations.orValue({})
+    - name: oldAnnotations
+      expression: oldObject.metadata.?annotations.orValue({})
+  validations:
+    - message: Moorage may change only its own taints
+      reason: Forbidden
+      expression: >-
+        variables.taints.filter(t, !(t.key in variables.keys))
+        == variables.oldTaints.filter(t, !(t.key in variables.keys))
+    - message: Moorage may add only NoSchedule taints
+      reason: Forbidden
+      expression: variables.taints.all(t, t.effect == 'NoSchedule' || t in variables.oldTaints)
+    - message: Moorage may change nothing in a node's spec but taints
+      reason: Forbidden
+      expression: >-
+        {{- include "moorage.sameExcept" (dict "new" "object.spec" "old" "oldObject.spec" "except" (list "taints")) | nindent 8 }}
+    - message: Moorage may change nothing in a node's metadata but the annotation moorage.dev/claims
+      reason: Forbidden
+      expression: >-
+        {{- include "moorage.sameExcept" (dict "new" "object.metadata" "old" "oldObject.metadata" "except" (append $bookkeeping "annotations")) | nindent 8 }}
+        &&
+        {{- include "moorage.sameExcept" (dict "new" "variables.annotations" "old" "variables.oldAnnotations" "except" (list "moorage.dev/claims")) | nindent 8 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-pods
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  matchConditions:
+    - name: from-moorage
+      expression: request.userInfo.username == {{ quote $user }}
+  validations:
+    - message: Moorage may change nothing in a pod's spec but tolerations
+      reason: Forbidden
+      expression: >-
+        {{- include "moorage.sameExcept" (dict "new" "object.spec" "old" "oldObject.spec" "except" (list "tolerations")) | nindent 8 }}
+    # Kubernetes itself refuses the removal of a toleration.
+    - message: Moorage may add only the toleration of the pod's own reservation
+      reason: Forbidden
+      expression: >-
+        object.spec.?tolerations.orValue([]).all(t, t in oldObject.spec.?tolerations.orValue([])
+        || dyn(t) == {'key': 'moorage.dev/reserved', 'operator': 'Equal',
+        'value': string(dyn(object.metadata).uid), 'effect': 'NoSchedule'})
+    - message: Moorage may not change a pod's metadata
+      reason: Forbidden
+      expression: >-
+        {{- include "moorage.sameExcept" (dict "new" "object.metadata" "old" "oldObject.metadata" "except" $bookkeeping) | nindent 8 }}
+    - message: Moorage may change nothing in a pod's status but conditions and nominatedNodeName
+      reason: Forbidden
+      expression: >-
+        {{- include "moorage.sameExcept" (dict "new" "object.status" "old" "oldObject.status" "except" (list "conditions" "nominatedNodeName")) | nindent 8 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-deletions
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+  matchConditions:
+    - name: from-moorage
+      expression: request.userInfo.username == {{ quote $user }}
+  validations:
+    - message: Moorage may delete only failed pods, and must evict any other
+      reason: Forbidden
+      expression: oldObject.status.phase == 'Failed'
+{{- range list "nodes" "pods" "deletions" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-{{ . }}
+  labels: {{- include "moorage.labels" $ | nindent 4 }}
+spec:
+  policyName: {{ $name }}-{{ . }}
+  validationActions: [Deny]
+{{- end }}
+{{- end }}

@@ -1,0 +1,61 @@
+{{- if .Values.rbac.create }}
+{{- $name := include "moorage.fullname" . }}
+# Bound to nobody. It grants what `moorage explain`, `plan` and `nodes` read.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-reader
+  labels: {{- include "moorage.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes, limitranges]
+    verbs: [get, list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [get, list]
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list]
+  - apiGroups: [moorage.dev]
+    resources: [schedulingpolicies, stickyplacements]
+    verbs: [get, list]
+{{- if .Values.rbac.aggregate }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-view
+  labels:
+    {{- include "moorage.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [moorage.dev]
+    resources: [stickyplacements]
+    verbs: [get, list, watch]
+---
+# No create or update: a tenant who could write a home could choose a node to hold.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-edit
+  labels:
+    {{- include "moorage.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [moorage.dev]
+    resources: [stickyplacements]
+    verbs: [delete, deletecollection]
+{{- end }}
+{{- end }}
