@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from functools import cached_property
 
-from moorage.sandbox import kubectl, manifests, wait_for
+from moorage.sandbox import kubectl, manifests, wait_for, wait_for_rollout
 from moorage.sandbox.resources import allocatable, is_finished, requests
 from tests.support import chart
 from tests.support.proxy import Proxy
@@ -166,20 +166,8 @@ class Cluster:
         return wait_for(running, f"{count} pods of {app} to run", timeout=timeout)[0]
 
     def wait_until_rolled_out(self, name, timeout=60):
-        """Wait until a Deployment has only ready pods of its newest revision, and no others."""
-
-        def done():
-            deployment = self.api.get("Deployment", name)
-            status, wanted = deployment["status"], deployment["spec"]["replicas"]
-            counts = [status.get(key, 0) for key in ("updatedReplicas", "readyReplicas")]
-            return (
-                status.get("observedGeneration") == deployment["metadata"]["generation"]
-                and counts == [wanted, wanted]
-                and len(self.api.items("Pod", labels=f"app={name}")) == wanted
-            )
-
-        wait_for(done, f"{name} to roll out", timeout=timeout)
-        return self.placement(name)
+        """Wait until a Deployment has only ready pods of its last revision. Count them by node."""
+        return wait_for_rollout(self.api, name, timeout=timeout)
 
     def wait_until_gone(self, name, kind="Pod", timeout=30):
         wait_for(lambda: not self.api.find(kind, name), f"{kind} {name} to go", timeout=timeout)

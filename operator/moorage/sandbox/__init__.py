@@ -15,7 +15,7 @@ from moorage.sandbox.client import ApiError, Client, Object
 from moorage.sandbox.cluster import Sandbox
 from moorage.sandbox.errors import SandboxError
 from moorage.sandbox.process import Operator, Process, free_port
-from moorage.sandbox.waiting import wait_for
+from moorage.sandbox.waiting import wait_for, wait_for_rollout
 
 __all__ = [
     "ApiError",
@@ -30,4 +30,5 @@ __all__ = [
     "kubectl",
     "manifests",
     "wait_for",
+    "wait_for_rollout",
 ]

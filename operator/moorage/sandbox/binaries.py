@@ -4,11 +4,10 @@ import asyncio
 import fcntl
 import hashlib
 import os
-import shutil
 import subprocess
+import sys
 from pathlib import Path
-
-from rich.console import Console
+from tempfile import TemporaryDirectory
 
 from moorage.sandbox.errors import SandboxError
 
@@ -63,18 +62,16 @@ def helm(*args: str | Path, kubeconfig: Path = Path(os.devnull), stdin: str = ""
 
 def _fetch(specs: list[str], prefix: Path, title: str) -> None:
     """Install beside the prefix and then rename, so that a prefix that exists is whole."""
-    staging = prefix.parent / "staging"
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with (prefix.parent / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if prefix.exists():  # Another process fetched it while this one waited.
                 return
-            Console(stderr=True).print(f"Fetching {title} into {prefix}, once.", markup=False)
-            shutil.rmtree(staging, ignore_errors=True)
-            asyncio.run(_install(specs, staging, prefix))
-            (staging / "prefix").rename(prefix)
-            shutil.rmtree(staging)
+            print(f"Fetching {title} into {prefix}, once.", file=sys.stderr)
+            with TemporaryDirectory(dir=prefix.parent, ignore_cleanup_errors=True) as staging:
+                asyncio.run(_install(specs, Path(staging), prefix))
+                Path(staging, "prefix").rename(prefix)
     except Exception as error:  # Rattler's exceptions have no common base.
         raise SandboxError(f"Could not fetch {title} from conda-forge: {error}") from error
 

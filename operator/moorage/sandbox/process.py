@@ -62,12 +62,16 @@ class Process:
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")
 
+    @property
+    def tail(self) -> str:
+        return "\n".join(self.log.splitlines()[-20:])
+
     def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 60) -> None:
         """Like `wait_for`, but fail at once, with the end of the log, if the process exits."""
         wait_for(lambda: not self.running or condition(), what, timeout=timeout)
         if not self.running and not condition():
-            tail = "\n".join(self.log.splitlines()[-20:])
-            raise SandboxError(f"{self.log_file.stem} exited while waiting for {what}:\n{tail}")
+            name = self.log_file.stem
+            raise SandboxError(f"{name} exited while waiting for {what}:\n{self.tail}")
 
     def wait_for_log(self, text: str, timeout: float = 60) -> None:
         self.wait_until(lambda: text in self.log, f"{text!r} in the log", timeout)
