@@ -1,0 +1,140 @@
+"""What a large cluster, a crowd of waiting pods and a long life cost."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from benchmarks import bulk, workloads
+from benchmarks.results import KUBE, MOORAGE, Table
+from benchmarks.rig import Rig, cpu_seconds, resident_mib, rig, turns
+from benchmarks.sizes import Size
+from moorage.sandbox import Object, Process, SandboxError, manifests
+
+TOO_LARGE = str(workloads.NODE_CPU + 1)
+
+
+def large(size: Size) -> Iterator[Table]:
+    """Start, idle and explain on a cluster that is full of running pods.
+
+    One pod waits as the scheduler starts. Memory is the resident set after 100 more are bound.
+    `moorage explain` is timed as a whole command, on a pod that fits nowhere.
+    """
+    cluster = f"{size.nodes:,} nodes and {size.running_pods:,} running pods"
+    footprint = Table(f"With {cluster}", (MOORAGE, KUBE))
+    explain = Table("`moorage explain POD`")
+    few = size.nodes // 50
+    few_pods = size.running_pods * few // size.nodes
+
+    with rig(workloads.nodes(few)) as bench:
+        running = workloads.pods(size.running_pods, prefix="running")
+        _run(bench, running[:few_pods], range(few))
+        for seconds in _explain(bench, size.runs):
+            explain.add(f"{few:,} nodes and {few_pods:,} running pods", "seconds", seconds)
+
+        bench.create(workloads.nodes(size.nodes, start=few))
+        _run(bench, running[few_pods:], range(few, size.nodes))
+        for seconds in _explain(bench, size.runs):
+            explain.add(cluster, "seconds", seconds)
+
+        for turn, contender in enumerate(turns([MOORAGE, KUBE], size.runs)):
+            with bench.namespace():
+                bench.create([manifests.pod("first")])
+                since, start = bench.version(), time.monotonic()
+                with bench.start(contender) as scheduler:
+                    [(_, bound)] = bench.bindings(scheduler, since, 1)
+                    bench.schedule(scheduler, workloads.pods(100))
+                    footprint.add("start to first Binding, s", contender, bound - start)
+                    footprint.add("memory, MiB", contender, resident_mib(scheduler))
+                    if turn == 0:  # Only Moorage, and only once, as it takes a minute.
+                        _, share = _idle(bench, scheduler, size.quiet_seconds)
+                        footprint.add("idle, % of a core", contender, share)
+    yield from (footprint, explain)
+
+
+def unfit(size: Size) -> Iterator[Table]:
+    """Bind a burst of pods while a crowd of others can never fit.
+
+    The operator keeps running, and has marked the whole crowd Unschedulable. A burst is timed from
+    its first creation to its last Binding. Bursts without the crowd come before and after.
+    """
+    crowded, alone = f"with {size.unfit_pods:,} that never fit", "without"
+    table = Table(f"A burst of {size.backlog:,} pods on {size.nodes:,} nodes", (crowded, alone))
+    pods = workloads.pods(size.backlog)
+    # Sizes differ, so that one verdict can't stand for them all.
+    crowd = [
+        manifests.pod(f"unfit-{n}", cpu=f"{1000 * workloads.NODE_CPU + 1 + n}m")
+        for n in range(size.unfit_pods)
+    ]
+    with rig(workloads.nodes(size.nodes)) as bench, bench.ready(MOORAGE) as operator:
+
+        def bursts(column: str, runs: int) -> None:
+            for _ in range(runs):
+                with bench.namespace():
+                    sent, bound = zip(*bench.schedule(operator, pods), strict=True)
+                table.add("pods a second", column, len(pods) / (max(bound) - min(sent)))
+                bench.wait_until_quiet()
+
+        bursts(alone, size.runs - size.runs // 2)
+        with bench.namespace():
+            bench.create(crowd)
+            operator.wait_until(
+                lambda: bench.count("Event") >= len(crowd), "the crowd to be judged", timeout=600
+            )
+            bench.wait_until_quiet()
+            bursts(crowded, size.runs)
+            writes, share = _idle(bench, operator, size.quiet_seconds)
+            table.add(f"writes in {size.quiet_seconds} idle seconds", crowded, writes)
+            table.add("idle, % of a core", crowded, share)
+        bench.wait_until_quiet()
+        bursts(alone, size.runs // 2)
+    yield table
+
+
+def churn(size: Size) -> Iterator[Table]:
+    """Watch the operator's memory while pods come and go under ever-new labels.
+
+    Pods come in waves that are deleted once bound. Each workload has a label that was never seen
+    before, and selects on it: by zone spread in one wave, and by anti-affinity in the next.
+    """
+    table = Table(f"Memory as pods come and go on {size.few_nodes:,} nodes")
+    wave = size.churned_pods // 50
+    constraints = (workloads.zone_spread, workloads.anti_affinity)
+    with rig(workloads.nodes(size.few_nodes)) as bench, bench.ready(MOORAGE) as operator:
+        for n, total in enumerate(range(wave, size.churned_pods + 1, wave)):
+            bench.schedule(operator, workloads.pods(wave, constraints[n % 2], prefix=f"wave-{n}"))
+            bench.api.delete_all("Pod", grace=0)
+            if n == 0 or total % (size.churned_pods // 5) == 0:
+                table.add(f"after {total:,} pods", "MiB", resident_mib(operator))
+    yield table
+
+
+def _run(bench: Rig, pods: list[Object], nodes: range) -> None:
+    """Put pods on these nodes in turn, with the status that a kubelet would give them."""
+    for n, pod in enumerate(pods):
+        pod["spec"]["nodeName"] = f"node-{nodes[n % len(nodes)]}"
+    bench.create(pods)
+    paths = (bench.api.path("Pod", pod["metadata"]["name"], "status") for pod in pods)
+    requests = (bulk.Request("PATCH", path, {"status": workloads.RUNNING}) for path in paths)
+    bulk.send(bench.sandbox.kubeconfig, requests)
+
+
+def _explain(bench: Rig, runs: int) -> Iterator[float]:
+    bench.api.create(manifests.pod("huge", cpu=TOO_LARGE))
+    command = [sys.executable, "-m", "moorage", "explain", "huge"]
+    command.append(f"--kubeconfig={bench.sandbox.kubeconfig}")
+    for _ in range(runs):
+        start = time.monotonic()
+        done = subprocess.run(command, capture_output=True, text=True)
+        if "cpu" not in done.stdout:
+            raise SandboxError(f"moorage explain did not name the shortage: {done.stderr}")
+        yield time.monotonic() - start
+    bench.api.delete("Pod", "huge")
+
+
+def _idle(bench: Rig, scheduler: Process, seconds: int) -> tuple[int, float]:
+    """Leave the cluster alone, and return the writes made and the % of a core used."""
+    bench.wait_until_quiet()
+    writes, cpu = bench.writes(), cpu_seconds(scheduler)
+    time.sleep(seconds)
+    return bench.writes() - writes, 100 * (cpu_seconds(scheduler) - cpu) / seconds

@@ -1,0 +1,48 @@
+"""How large the benchmarks are."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Size:
+    runs: int
+    nodes: int
+    few_nodes: int
+    backlog: int
+    steady_seconds: int
+    running_pods: int
+    unfit_pods: int
+    churned_pods: int
+    quiet_seconds: int
+    packed_nodes: int
+    rollouts: int
+
+
+FULL = Size(
+    runs=3,
+    nodes=5000,
+    few_nodes=500,
+    backlog=1500,
+    steady_seconds=8,
+    running_pods=50_000,
+    unfit_pods=5000,
+    churned_pods=100_000,
+    quiet_seconds=65,  # Long enough to include the operator's once-a-minute chores.
+    packed_nodes=50,
+    rollouts=10,
+)
+
+# Shows that the benchmarks work. Its figures mean little.
+QUICK = Size(
+    runs=1,
+    nodes=100,
+    few_nodes=20,
+    backlog=100,
+    steady_seconds=1,
+    running_pods=500,
+    unfit_pods=100,
+    churned_pods=500,
+    quiet_seconds=2,
+    packed_nodes=10,
+    rollouts=2,
+)

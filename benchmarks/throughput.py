@@ -1,0 +1,107 @@
+"""How fast pods are bound, and how soon."""
+
+from collections.abc import Iterator
+from statistics import median, quantiles
+
+from benchmarks import workloads
+from benchmarks.results import KUBE, MOORAGE, Table
+from benchmarks.rig import LIMIT, Rig, cpu_seconds, rig, turns
+from benchmarks.sizes import Size
+from moorage.sandbox import Object
+
+STEADY_RATE = 50
+
+
+def backlog(size: Size) -> Iterator[Table]:
+    """Drain a backlog of differently sized pods.
+
+    The pods exist before the scheduler starts. Rate and CPU time are taken from the first Binding
+    to the last, as a watch sees them.
+    """
+    rates = Table(f"Pods a second, from a backlog of {size.backlog:,}", (MOORAGE, KUBE))
+    costs = Table("The scheduler's CPU time, in ms a pod", (MOORAGE, KUBE))
+    events = Table("Events written by the last Binding, in % of the pods")
+    few, many = f"{size.few_nodes:,} nodes", f"{size.nodes:,} nodes"
+
+    with rig(workloads.nodes(size.few_nodes)) as bench:
+
+        def compare(row: str, constraint: workloads.Constraint, *contenders: str) -> None:
+            pods = workloads.pods(size.backlog, constraint)
+            for contender in turns([MOORAGE, KUBE, *contenders], size.runs):
+                with bench.namespace():
+                    rate, cost = _drain(bench, contender, pods)
+                    rates.add(row, contender, rate)
+                    costs.add(row, contender, cost)
+                    events.add(row, contender, 100 * bench.count("Event") / len(pods))
+
+        compare(few, workloads.plain)
+        bench.create(workloads.nodes(size.nodes, start=size.few_nodes))
+        compare(many, workloads.plain, LIMIT)
+        compare(f"{many}, zone spread", workloads.zone_spread)
+        compare(f"{many}, anti-affinity", workloads.anti_affinity)
+    yield from (rates, costs, events)
+
+
+def sticky(size: Size) -> Iterator[Table]:
+    """Drain the same backlog with and without a sticky policy.
+
+    The sticky pods come twice: first with no homes, and then, after being deleted, to return.
+    """
+    table = Table(f"Pods a second on {size.nodes:,} nodes, when sticky", ("sticky", "plain"))
+    pods = workloads.pods(size.backlog)
+    rows = ("gaining a home", "returning home")
+    with rig(workloads.nodes(size.nodes)) as bench:
+        for column in turns(["sticky", "plain"], size.runs):
+            if column == "plain":
+                with bench.namespace():
+                    rate, _ = _drain(bench, MOORAGE, pods)
+                for row in rows:
+                    table.add(row, column, rate)
+                continue
+            with bench.namespace(), bench.policy(sticky={"mode": "Preferred"}):
+                for row in rows:
+                    rate, _ = _drain(bench, MOORAGE, pods, homes=len(pods))
+                    table.add(row, column, rate)
+                    bench.api.delete_all("Pod", grace=0)
+    yield table
+
+
+def latency(size: Size) -> Iterator[Table]:
+    """Time pods from creation to Binding, alone and at a steady rate.
+
+    The clock starts as the creation is sent, and stops when a watch sees the pod bound.
+    """
+    table = Table(f"From creation to Binding on {size.nodes:,} nodes, in ms", (MOORAGE, KUBE))
+    lone = workloads.pods(size.steady_seconds, prefix="lone")
+    stream = workloads.pods(size.steady_seconds * STEADY_RATE)
+    with rig(workloads.nodes(size.nodes)) as bench:
+        for contender in turns([MOORAGE, KUBE], size.runs):
+            with bench.namespace(), bench.ready(contender) as scheduler:
+                alone = _milliseconds(bench.schedule(scheduler, lone, rate=5))
+                steady = _milliseconds(bench.schedule(scheduler, stream, rate=STEADY_RATE))
+            p99 = quantiles(steady, n=100, method="inclusive")[-1]
+            table.add("a lone pod, median", contender, median(alone))
+            table.add(f"{STEADY_RATE} pods a second, median", contender, median(steady))
+            table.add(f"{STEADY_RATE} pods a second, p99", contender, p99)
+    yield table
+
+
+def _drain(bench: Rig, contender: str, pods: list[Object], homes: int = 0) -> tuple[float, float]:
+    """Return pods a second and CPU milliseconds a pod. Stay until `homes` homes are stored."""
+    bench.create(pods)
+    since = bench.version()
+    with bench.start(contender) as scheduler:
+        bindings = bench.bindings(scheduler, since, len(pods))
+        (_, start), cpu_at_start = next(bindings), cpu_seconds(scheduler)
+        *_, (_, end) = bindings
+        cpu = cpu_seconds(scheduler) - cpu_at_start
+        scheduler.wait_until(lambda: _stored_homes(bench) >= homes, "the homes to be stored")
+    return (len(pods) - 1) / (end - start), 1000 * cpu / (len(pods) - 1)
+
+
+def _stored_homes(bench: Rig) -> int:
+    return sum(len(each["spec"].get("homes", [])) for each in bench.api.items("StickyPlacement"))
+
+
+def _milliseconds(spans: list[tuple[float, float]]) -> list[float]:
+    return [1000 * (bound - sent) for sent, bound in spans]
