@@ -14,6 +14,16 @@ spec:
     delaySeconds: 1
     maxVictims: 3
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: cache
+  namespace: default
+spec:
+  minAvailable: 2
+  selector:
+    matchLabels: {app: cache}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
