@@ -4,10 +4,10 @@ import asyncio
 import fcntl
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from moorage.sandbox.errors import SandboxError
 
@@ -69,9 +69,12 @@ def _fetch(specs: list[str], prefix: Path, title: str) -> None:
             if prefix.exists():  # Another process fetched it while this one waited.
                 return
             print(f"Fetching {title} into {prefix}, once.", file=sys.stderr)
-            with TemporaryDirectory(dir=prefix.parent, ignore_cleanup_errors=True) as staging:
-                asyncio.run(_install(specs, Path(staging), prefix))
-                Path(staging, "prefix").rename(prefix)
+            staging = prefix.parent / "staging"
+            # Rattler's threads go on writing after Ctrl-C, so what they leave is swept here.
+            shutil.rmtree(staging, ignore_errors=True)
+            asyncio.run(_install(specs, staging, prefix))
+            (staging / "prefix").rename(prefix)
+            shutil.rmtree(staging)
     except Exception as error:  # Rattler's exceptions have no common base.
         raise SandboxError(f"Could not fetch {title} from conda-forge: {error}") from error
 
