@@ -2,12 +2,10 @@
 
 import json
 import re
-from urllib.request import urlopen
 
 import pytest
 import yaml
 
-from moorage.sandbox import free_port
 from tests.chart.helm import CHART, render
 from tests.support import ROOT
 
@@ -107,12 +105,9 @@ def test_the_flags_are_those_of_the_command(cluster):
 
 
 def test_the_metrics_of_the_manual_and_the_alerts_are_served(cluster):
-    address = f"127.0.0.1:{free_port()}"
-    cluster.start_operator(f"--http-address={address}")
+    _, text = cluster.start_operator().get("/metrics")
 
-    with urlopen(f"http://{address}/metrics") as reply:
-        served = set(re.findall(r"^# TYPE (moorage_\w+)", reply.read().decode(), re.M))
-
+    served = set(re.findall(r"^# TYPE (moorage_\w+)", text, re.M))
     served = {name for name in served if not name.endswith("_created")}
     assert rows(OPERATIONS, "moorage_").keys() == served
     assert set(re.findall(r"moorage_\w+", (CHART / "alerts.yaml").read_text())) <= served
