@@ -5,6 +5,7 @@ from datetime import datetime
 import msgspec
 
 from moorage.model.meta import Wire
+from moorage.model.quantity import amount
 from moorage.model.sticky import WorkloadRef
 
 CLAIMS_ANNOTATION = "moorage.dev/claims"
@@ -26,6 +27,10 @@ class StoredHold(Wire, frozen=True):
     policy: str
     priority: int
     requests: dict[str, str]
+
+    def __post_init__(self) -> None:
+        for resource, quantity in self.requests.items():
+            amount(resource, quantity)  # a wrong one fails the decoding
 
 
 class StoredClaims(Wire, frozen=True, omit_defaults=True):

@@ -37,6 +37,7 @@ class Kind(Generic[T_co]):
     # What stands in for an object that can't be decoded, given the reason. None leaves it out.
     stand_in: Callable[[_Json, str], T_co | None] = lambda _json, _problem: None
     metadata_only: bool = False
+    field_selector: str = ""
 
     @property
     def group(self) -> str:
@@ -82,7 +83,9 @@ def _unreadable_placement(json: _Json, _problem: str) -> StickyPlacement:
 _MOORAGE = "moorage.dev/v1alpha1"
 _STORAGE = "storage.k8s.io/v1"
 
-PODS = Kind("v1", "pods", _converted(WirePod), _unreadable_pod)
+PODS = Kind(
+    "v1", "pods", _converted(WirePod), _unreadable_pod, field_selector="status.phase!=Succeeded"
+)
 NODES = Kind("v1", "nodes", _converted(WireNode), _unreadable_node)
 NAMESPACES = Kind("v1", "namespaces", _plain(Namespace))
 VOLUME_CLAIMS = Kind("v1", "persistentvolumeclaims", _plain(VolumeClaim))

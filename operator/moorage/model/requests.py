@@ -31,23 +31,26 @@ class Requests:
     demand: Demand
     amounts: Mapping[str, int] = field(compare=False)  # above zero, and one of "pods"
     nominal: Mapping[str, int] = field(compare=False)  # CPU and memory, for scores
+    omits_cpu: bool = field(compare=False)  # a container has no CPU request
 
     def __getitem__(self, resource: str) -> int:
         return self.amounts.get(resource, 0)
 
     def assuming(self, cpu: int | None) -> "Requests":
         """These requests, were each container with no CPU request to ask for `cpu` millicores."""
-        return self if cpu is None else total(self.demand, cpu)
+        return total(self.demand, cpu) if cpu and self.omits_cpu else self
 
 
 @lru_cache(maxsize=8192)
 def total(demand: Demand, assumed_cpu: int | None = None) -> Requests:
     assumed = {} if assumed_cpu is None else {CPU: Decimal(assumed_cpu)}
     nominal = _sum(demand, _NOMINAL | assumed)
+    containers = (*demand.containers, *(asks for asks, _ in demand.init_containers))
     return Requests(
         demand,
         amounts=_sum(demand, assumed) | {PODS: 1},
         nominal={resource: nominal.get(resource, 0) for resource in _NOMINAL},
+        omits_cpu=any(CPU not in dict(asks) for asks in containers),
     )
 
 

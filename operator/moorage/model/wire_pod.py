@@ -249,7 +249,7 @@ class WirePod(Object, frozen=True):
                 return stated
             # During a resize the container keeps the largest of what it has and what it will get.
             has = (*held.resources.requests.items(), *held.allocated_resources.items())
-            return has if infeasible else stated + has
+            return tuple(dict.fromkeys(has if infeasible else stated + has))
 
         return Demand(
             tuple(map(asks, spec.containers)),

@@ -1,0 +1,29 @@
+"""The hard rules, in kube-scheduler's order and with its wording.
+
+Each takes a pod, its policy and the cluster, and yields a `Refusal` for each reason that it has.
+Within a filter, a node may be refused for one reason only once.
+"""
+
+from moorage.placement.filters import affinity, node, resources, spread, support, volumes
+from moorage.placement.verdict import Filter
+
+FILTERS: dict[str, Filter] = {
+    "Supported": support.supported,
+    "NodeUnschedulable": node.cordons,
+    "TaintToleration": node.taints,
+    "NodeReady": node.readiness,
+    "NodeAffinity": node.node_affinity,
+    "NodePorts": resources.host_ports,
+    "NodeResourcesFit": resources.fit,
+    "VolumeRestrictions": volumes.restrictions,
+    "NodeVolumeLimits": volumes.attach_limits,
+    "VolumeBinding": volumes.binding,
+    "VolumeZone": volumes.zones,
+    "PodTopologySpread": spread.topology_spread,
+    "InterPodAffinity": affinity.inter_pod_affinity,
+}
+
+# The kubelet checks these again, so a pod that skipped them would only fail there.
+ALWAYS_ON = frozenset(
+    ["Supported", "TaintToleration", "NodeAffinity", "NodePorts", "NodeResourcesFit"]
+)

@@ -1,0 +1,168 @@
+"""Rules about the pod's volumes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from moorage.model.pod import Pod
+from moorage.model.policy import Policy
+from moorage.model.selector import Requirement, Selector
+from moorage.model.storage import VolumeClaim
+from moorage.placement.cluster import Cluster
+from moorage.placement.journal import Change, Topic
+from moorage.placement.nodes import Mask, Nodes, Scores, per_nodes
+from moorage.placement.provisioning import match_claims, reach
+from moorage.placement.queries import DiskClashes, Tagged, claim_tag
+from moorage.placement.storage import Storage
+from moorage.placement.verdict import Refusal
+
+# Each label by which a volume may name its zones, and the node labels that answer it, in order.
+_ZONE_LABELS = {
+    label: (label, f"topology.kubernetes.io/{level}")
+    for level in ("zone", "region")
+    for label in (f"topology.kubernetes.io/{level}", f"failure-domain.beta.kubernetes.io/{level}")
+}
+
+
+def restrictions(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[Refusal]:
+    passing = cluster.nodes.present
+    if pod.disks:
+        clashes = tuple(map(DiskClashes, pod.disks))
+        taken = np.logical_or.reduce([cluster.ledger.count(query) > 0 for query in clashes])
+        yield Refusal("node(s) had no available disk", taken, curable=True, topics=clashes)
+        passing = passing & ~taken
+    for claim in cluster.storage.claims_of(pod):
+        tag = claim_tag(*claim.key)
+        if "ReadWriteOncePod" in claim.spec.access_modes and cluster.ledger.tagged(tag):
+            yield Refusal(
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access "
+                "mode already in-use by another pod",
+                passing,
+                curable=True,
+                topics=(Tagged(tag), tag),
+            )
+            return
+
+
+def attach_limits(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[Refusal]:
+    handles = set(cluster.storage.handles_of(pod))
+    if not handles:
+        return
+    after: dict[str, tuple[Scores, Scores]] = {}
+    over = np.zeros(cluster.nodes.size, dtype=bool)
+    for driver in {driver for driver, _ in handles}:
+        has, lacks = cluster.attachments.with_these(driver, [h for h in handles if h[0] == driver])
+        total, limit = after[driver] = (
+            np.where(lacks > 0, has + lacks, 0.0),
+            _limits(cluster.nodes, cluster.storage, driver),
+        )
+        over |= total > limit
+    yield Refusal(
+        "node(s) exceed max volume count",
+        over,
+        curable=True,
+        detail=lambda row: ", ".join(
+            f"{driver} would have {total[row]:.0f} of {limit[row]:.0f}"
+            for driver, (total, limit) in after.items()
+            if total[row] > limit[row]
+        ),
+        topics=_topics(pod),
+    )
+
+
+def binding(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[Refusal]:
+    if not pod.claims:
+        return
+    storage, nodes, topics = cluster.storage, cluster.nodes, _topics(pod)
+    if problem := _claim_problem(pod, storage):
+        yield Refusal(problem, None, topics=topics)
+        return
+
+    claims = storage.claims_of(pod)
+    reachable = nodes.present
+    for claim in claims:
+        if claim.bound:
+            volume = storage.volumes.get(claim.spec.volume_name)
+            if volume is None:
+                reason = f'persistentvolume "{claim.spec.volume_name}" not found'
+                yield Refusal(reason, None, topics=topics)
+                return
+            reachable = reachable & reach(volume, nodes)
+    yield Refusal(
+        "node(s) didn't match PersistentVolume's node affinity", ~reachable, topics=topics
+    )
+
+    if unbound := [claim for claim in claims if not claim.bound]:
+        match = match_claims(unbound, cluster)
+        reason = "node(s) didn't find available persistent volumes to bind"
+        yield Refusal(reason, match.unmet, topics=topics)
+        yield Refusal("node(s) did not have enough free storage", match.too_small, topics=topics)
+
+
+def zones(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[Refusal]:
+    nodes, storage = cluster.nodes, cluster.storage
+    named = [
+        (label, tuple(zone.strip() for zone in value.split("__")))
+        for claim in storage.claims_of(pod)
+        if (volume := storage.volumes.get(claim.spec.volume_name))
+        for label, value in volume.metadata.labels.items()
+        if label in _ZONE_LABELS
+    ]
+    if not named:
+        return
+    inside = np.logical_and.reduce([_in_zones(nodes, label, values) for label, values in named])
+    zoned = np.logical_or.reduce([nodes.domains(label).labelled for label in _ZONE_LABELS])
+    yield Refusal(
+        "node(s) had no available volume zone",
+        zoned & ~inside,
+        detail=lambda _: "needs " + ", ".join(str(Requirement(k, "In", v)) for k, v in named),
+        topics=_topics(pod),
+    )
+
+
+def _in_zones(nodes: Nodes, label: str, values: tuple[str, ...]) -> Mask:
+    own, current = (
+        nodes.matching(Selector((Requirement(key, "In", values),))) for key in _ZONE_LABELS[label]
+    )
+    return np.where(nodes.domains(label).labelled, own, current)
+
+
+def _claim_problem(pod: Pod, storage: Storage) -> str:
+    for use in pod.claims:
+        claim = storage.claims.get((pod.namespace, use.name))
+        named = f'persistentvolumeclaim "{use.name}"'
+        if claim is None:
+            if use.ephemeral:
+                return f"waiting for ephemeral volume controller to create the {named}"
+            return f"{named} not found"
+        if claim.status.phase == "Lost":
+            return f'{named} bound to non-existent persistentvolume "{claim.spec.volume_name}"'
+        if claim.metadata.deletion_timestamp:
+            return f"{named} is being deleted"
+        owner = claim.metadata.controller
+        if use.ephemeral and (owner is None or owner.uid != pod.uid):
+            return f"{named} was not created for this pod"
+    if not all(c.bound or _waits_for_pod(c, storage) for c in storage.claims_of(pod)):
+        return "pod has unbound immediate PersistentVolumeClaims"
+    return ""
+
+
+def _waits_for_pod(claim: VolumeClaim, storage: Storage) -> bool:
+    storage_class = storage.classes.get(claim.storage_class)
+    delayed = storage_class and storage_class.volume_binding_mode == "WaitForFirstConsumer"
+    return bool(delayed) and not claim.spec.volume_name
+
+
+def _topics(pod: Pod) -> tuple[Topic, ...]:
+    claims = (claim_tag(pod.namespace, use.name) for use in pod.claims)
+    return *claims, Change.STORAGE, Change.NODE_LABELS
+
+
+@per_nodes
+def _limits(nodes: Nodes, storage: Storage, driver: str) -> Scores:
+    def limit(name: str) -> float:
+        csi_node = storage.csi_nodes.get(name)
+        count = csi_node.limit(driver) if csi_node else None
+        return np.inf if count is None else count
+
+    return nodes.column(lambda node: limit(node.name))

@@ -1,0 +1,62 @@
+"""Which policy governs a pod. Namespaces live here too, since policies select by their labels."""
+
+from collections.abc import Iterator
+
+from moorage.model.meta import Labels
+from moorage.model.pod import Pod, Term
+from moorage.model.policy import DEFAULT_SCHEDULER, DEFAULTS, MOORAGE, Policy, Rescheduling
+
+
+class Policies:
+    def __init__(self) -> None:
+        self.namespaces: dict[str, Labels] = {}
+        self._by_name: dict[str, Policy] = {}
+        self._by_scheduler: dict[str, list[Policy]] = {}
+
+    def __iter__(self) -> Iterator[Policy]:
+        """The policies, each before those that it would beat."""
+        return iter(sorted(self._by_name.values(), key=lambda p: (-p.precedence, p.name)))
+
+    def get(self, name: str) -> Policy | None:
+        return self._by_name.get(name)
+
+    def put(self, name: str, policy: Policy | None) -> None:
+        if policy:
+            self._by_name[name] = policy
+        else:
+            del self._by_name[name]
+        self._by_scheduler = {}
+        for ranked in self:
+            self._by_scheduler.setdefault(ranked.scheduler_name, []).append(ranked)
+
+    def binds(self, scheduler_name: str) -> bool:
+        """Whether pods that name this scheduler are Moorage's to bind."""
+        if scheduler_name == DEFAULT_SCHEDULER:
+            return False
+        return scheduler_name == MOORAGE or scheduler_name in self._by_scheduler
+
+    def covers(self, policy: Policy, namespace: str) -> bool:
+        return policy.namespace_selector.matches(self.namespaces.get(namespace, {}))
+
+    def selects(self, policy: Policy, pod: Pod) -> bool:
+        return policy.pod_selector.matches(pod.labels) and self.covers(policy, pod.namespace)
+
+    def governing(self, pod: Pod) -> Policy:
+        for policy in self._by_scheduler.get(pod.scheduler_name, ()):
+            if self.selects(policy, pod):
+                return policy
+        return DEFAULTS
+
+    def rescheduling(self, pod: Pod) -> Rescheduling | None:
+        """The rules for making room for a critical pod; None if the pod isn't critical."""
+        rules = self.governing(pod).rescheduling
+        if rules and rules.pod_annotation and rules.pod_annotation not in pod.annotations:
+            return None
+        return rules
+
+    def term_selects(self, term: Term, pod: Pod) -> bool:
+        in_scope = pod.namespace in term.namespaces or (
+            term.namespace_selector is not None
+            and term.namespace_selector.matches(self.namespaces.get(pod.namespace, {}))
+        )
+        return in_scope and term.selector.matches(pod.labels)

@@ -1,0 +1,133 @@
+"""The filters and weighted scorers that a policy asks for, built in or plugged in."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from importlib.metadata import entry_points
+from typing import Any
+
+import numpy as np
+
+from moorage.model.pod import Pod
+from moorage.model.policy import Policy
+from moorage.placement.cluster import Cluster
+from moorage.placement.filters import ALWAYS_ON, FILTERS
+from moorage.placement.nodes import Mask, Scores
+from moorage.placement.scorers import SCORERS, WEIGHTS, Scorer
+from moorage.placement.verdict import Filter, Refusal, Verdict
+
+
+class PolicyError(Exception):
+    """A policy can't be carried out, so its pods must wait."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True, eq=False)
+class Plugins:
+    """Users' filters and scorers by name. Each is loaded when a policy first names it."""
+
+    filters: Mapping[str, Callable[[], Filter]] = field(default_factory=dict)
+    scorers: Mapping[str, Callable[[], Scorer]] = field(default_factory=dict)
+
+    @classmethod
+    def installed(cls) -> "Plugins":
+        def group(name: str) -> dict[str, Callable[[], Any]]:
+            return {point.name: point.load for point in entry_points(group=name)}
+
+        return cls(group("moorage.filters"), group("moorage.scorers"))
+
+
+@dataclass(frozen=True)
+class Profile:
+    policy: Policy
+    filters: dict[str, Filter]
+    scorers: dict[str, tuple[Scorer, int]]
+
+    def judge(self, pod: Pod, cluster: Cluster) -> Verdict:
+        verdict = Verdict(cluster.nodes.present)
+        for name, rule in self.filters.items():
+            for refusal in rule(pod, self.policy, cluster):
+                verdict.add(name, refusal)
+        return verdict
+
+    def fits(self, pod: Pod, cluster: Cluster, node: str) -> bool:
+        row = cluster.nodes.row(node)
+        return not any(
+            refusal.nodes is None or refusal.nodes[row]
+            for rule in self.filters.values()
+            for refusal in rule(pod, self.policy, cluster)
+        )
+
+    def score(self, pod: Pod, cluster: Cluster, feasible: Mask) -> dict[str, Scores]:
+        """Each scorer's points times its weight. They mean nothing outside `feasible`."""
+        weighted = {}
+        for name, (scorer, weight) in self.scorers.items():
+            points = scorer(pod, self.policy, cluster, feasible)
+            if points is not None:
+                weighted[name] = points * weight
+        return weighted
+
+
+@lru_cache(maxsize=1024)
+def profile_for(policy: Policy, plugins: Plugins) -> Profile:
+    if policy.problem:
+        raise PolicyError("Unreadable", f"policy {policy.name} can't be read: {policy.problem}")
+    off = set(policy.filters.disabled) - ALWAYS_ON
+    filters = {name: rule for name, rule in FILTERS.items() if name not in off}
+    for name in policy.filters.enabled:
+        filters[name] = _guarded_filter(name, _load("filter", name, plugins.filters))
+    weights = WEIGHTS[policy.strategy] | {scorer.name: scorer.weight for scorer in policy.scorers}
+    scorers = {
+        name: (
+            SCORERS.get(name) or _guarded_scorer(name, _load("scorer", name, plugins.scorers)),
+            w,
+        )
+        for name, w in weights.items()
+        if w
+    }
+    return Profile(policy, filters, scorers)
+
+
+def _load(kind: str, name: str, loaders: Mapping[str, Callable[[], Any]]) -> Any:
+    if name not in loaders:
+        raise PolicyError("PluginNotInstalled", f"{kind} {name} is not installed")
+    try:
+        return loaders[name]()
+    except Exception as error:
+        raise _failure(kind, name, error) from error
+
+
+def _guarded_filter(name: str, rule: Filter) -> Filter:
+    def guarded(pod: Pod, policy: Policy, cluster: Cluster) -> list[Refusal]:
+        try:
+            refusals = list(rule(pod, policy, cluster))
+            for nodes in (refusal.nodes for refusal in refusals if refusal.nodes is not None):
+                if nodes.dtype != bool or nodes.shape != (cluster.nodes.size,):
+                    raise ValueError("a refusal needs one boolean for each row of cluster.nodes")
+        except Exception as error:
+            raise _failure("filter", name, error) from error
+        return refusals
+
+    return guarded
+
+
+def _guarded_scorer(name: str, scorer: Scorer) -> Scorer:
+    def guarded(pod: Pod, policy: Policy, cluster: Cluster, feasible: Mask) -> Scores | None:
+        try:
+            points = scorer(pod, policy, cluster, feasible.copy())
+            if points is None:
+                return None
+            if points.shape != feasible.shape or not (abs(points[feasible] - 50) <= 50).all():
+                raise ValueError("a scorer must give each row of cluster.nodes 0 to 100")
+            return np.where(feasible, points, 0.0)
+        except Exception as error:
+            raise _failure("scorer", name, error) from error
+
+    return guarded
+
+
+def _failure(kind: str, name: str, error: Exception) -> PolicyError:
+    return PolicyError("PluginFailed", f"{kind} {name} failed: {type(error).__name__}: {error}")

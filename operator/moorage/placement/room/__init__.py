@@ -1,0 +1,1 @@
+"""Plans which pods must leave so that a pod which fits nowhere can have a node."""

@@ -1,0 +1,48 @@
+"""What the Eviction API would say to a whole set of evictions."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from moorage.model.budget import Budget
+from moorage.model.meta import Key
+from moorage.model.pod import Pod
+from moorage.model.selector import Selector, selector
+
+
+class Budgets:
+    def __init__(
+        self, by_namespace: Mapping[str, Mapping[str, Budget]], pledged: Iterable[Pod]
+    ) -> None:
+        """`pledged` are the pods that other plans have yet to evict."""
+        self._by_namespace = by_namespace
+        self._selectors: dict[str, list[tuple[Selector, Budget]]] = {}
+        self._pledged = Counter(budget.key for pod in pledged for budget in self.charged(pod))
+
+    def left(self, budget: Budget) -> int:
+        return max(budget.allowed - self._pledged[budget.key], 0)
+
+    def charged(self, pod: Pod) -> list[Budget]:
+        """The budgets that evicting the pod draws on. With more than one, it can't be evicted."""
+        if pod.phase == "Pending" or pod.namespace not in self._by_namespace:
+            return []
+        if pod.namespace not in self._selectors:
+            budgets = self._by_namespace[pod.namespace].values()
+            self._selectors[pod.namespace] = [(selector(b.spec.selector), b) for b in budgets]
+        covering = [b for select, b in self._selectors[pod.namespace] if select.matches(pod.labels)]
+        free = len(covering) == 1 and not pod.ready and covering[0].unready_pods_go_free
+        return [] if free else covering
+
+    def objection(self, victims: Iterable[Pod]) -> str:
+        """Which budget these evictions would overdraw; empty if none."""
+        drawn: Counter[Key] = Counter()
+        for victim in victims:
+            budgets = self.charged(victim)
+            if len(budgets) > 1:
+                names = " and ".join(sorted("/".join(budget.key) for budget in budgets))
+                return f"PodDisruptionBudgets {names} cover the same pod"
+            for budget in budgets:
+                drawn[budget.key] += 1
+                if drawn[budget.key] > self.left(budget):
+                    name = "/".join(budget.key)
+                    return f"PodDisruptionBudget {name} allows {self.left(budget)} disruption(s)"
+        return ""

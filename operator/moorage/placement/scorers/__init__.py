@@ -1,0 +1,42 @@
+"""The preferences that rank the nodes which pass every filter.
+
+Each takes a pod, its policy, the cluster and the feasible nodes, and gives every node 0 to 100, or
+None if it has no view. Those that kube-scheduler also has round down where it does.
+"""
+
+from collections.abc import Callable
+
+from moorage.model.pod import Pod
+from moorage.model.policy import Policy, Strategy
+from moorage.placement.cluster import Cluster
+from moorage.placement.nodes import Mask, Scores
+from moorage.placement.scorers import neighbours, node, resources
+
+Scorer = Callable[[Pod, Policy, Cluster, Mask], Scores | None]
+
+SCORERS: dict[str, Scorer] = {
+    "LeastAllocated": resources.least_allocated,
+    "BalancedAllocation": resources.balanced_allocation,
+    "CPUFit": resources.cpu_fit,
+    "MostAllocated": resources.most_allocated,
+    "FewestPods": neighbours.fewest_pods,
+    "InterPodAffinity": neighbours.inter_pod_affinity,
+    "PodTopologySpread": neighbours.topology_spread,
+    "WorkloadSpread": neighbours.workload_spread,
+    "NodeAffinity": node.node_affinity,
+    "TaintToleration": node.taint_toleration,
+    "ImageLocality": node.image_locality,
+    "Equal": node.equal,
+}
+
+# What a pod or a node asks for by name outweighs any strategy. The weights are kube-scheduler's.
+_STATED = {"TaintToleration": 3, "NodeAffinity": 2, "InterPodAffinity": 2, "PodTopologySpread": 2}
+
+WEIGHTS: dict[Strategy, dict[str, int]] = {
+    "LeastAllocated": _STATED
+    | {"WorkloadSpread": 2, "LeastAllocated": 1, "BalancedAllocation": 1, "ImageLocality": 1},
+    "CPUFit": _STATED | {"CPUFit": 1},
+    "MostAllocated": _STATED | {"MostAllocated": 1},
+    # One pod more costs 50 points of FewestPods, so WorkloadSpread only breaks its ties.
+    "FewestPods": _STATED | {"FewestPods": 3, "WorkloadSpread": 1},
+}

@@ -1,0 +1,149 @@
+"""One workload's homes: one for each replica, on the node where that replica runs or last ran."""
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from moorage.model.pod import Pod
+from moorage.model.sticky import Workload
+from moorage.placement.sticky.workload import Revision, revision_of
+
+_VACANT, _LEAVING = "vacant", "leaving"
+
+
+@dataclass(slots=True, eq=False)
+class Home:
+    homes: "Homes"
+    node: str
+    pods: dict[str, Pod] = field(default_factory=dict)  # more than one during a handover
+    vacated: float = 0
+    heir: str = ""  # the UID of a pod that waits for it
+    proven: bool = False  # a pod has really been bound here
+    replaces: "Home | None" = None  # kept until it is proven, in case the Binding fails
+    shelf: Hashable = None  # None once it is forgotten; its pods may linger
+
+    @property
+    def active(self) -> list[Pod]:
+        return [pod for pod in self.pods.values() if not pod.terminating]
+
+    @property
+    def forgotten(self) -> bool:
+        return self.shelf is None
+
+
+class Loss(NamedTuple):
+    node: str
+    why: str
+    when: float
+
+
+class Homes:
+    """Homes are shelved by who lives in them, so that an open one is found without a scan."""
+
+    __slots__ = ("_by_node", "_changed", "_shelves", "losses", "policy", "remember", "workload")
+
+    def __init__(self, workload: Workload, changed: Callable[[Home], None]) -> None:
+        self.workload = workload
+        self.policy = ""  # the sticky policy that governs it; without one it isn't stored
+        self.remember = 0
+        self.losses: list[Loss] = []  # forgotten homes whose replicas have yet to be told why
+        self._changed = changed
+        self._shelves: dict[Hashable, dict[Home, None]] = {}
+        self._by_node: dict[str, list[Home]] = {}
+
+    def __iter__(self) -> Iterator[Home]:
+        return (home for homes in self._by_node.values() for home in homes)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_node)
+
+    def on(self, node: str) -> list[Home]:
+        return list(self._by_node.get(node, ()))
+
+    def by_node(self) -> dict[str, list[Home]]:
+        return self._by_node
+
+    def vacant(self) -> list[Home]:
+        return list(self._shelves.get(_VACANT, ()))
+
+    def open_to(self, pod: Pod) -> Iterator[Home]:
+        """The homes that the pod may take, best first."""
+        revision = revision_of(pod)
+        ranks = {s: rank for s in self._shelves if (rank := _rank(s, revision)) is not None}
+        for shelf in sorted(ranks, key=ranks.__getitem__):
+            homes = self._shelves[shelf]
+            for home in reversed(homes) if shelf == _VACANT else homes:
+                if home.heir in ("", pod.uid):
+                    yield home
+
+    def admit(self, pod: Pod, node: str, moving: bool) -> Home:
+        """Give the pod a home on the node. If it is `moving`, a new one replaces an open one."""
+        revision = revision_of(pod)
+        ranks = {h: rank for h in self.on(node) if (rank := _rank(h.shelf, revision)) is not None}
+        if ranks:
+            home = min(ranks, key=lambda h: (h.heir not in ("", pod.uid), ranks[h], -h.vacated))
+        else:
+            home = Home(self, node, replaces=next(self.open_to(pod), None) if moving else None)
+            if home.replaces:
+                self.forget(home.replaces)
+            elif moving and self.losses:
+                self.losses.pop()
+        home.pods[pod.uid] = pod
+        self._shelve(home)
+        return home
+
+    def update(self, home: Home, pod: Pod, confirmed: bool) -> None:
+        home.pods[pod.uid] = pod
+        if confirmed:
+            home.proven, home.replaces = True, None
+        if not home.forgotten:
+            self._shelve(home)
+
+    def leave(self, home: Home, uid: str, now: float) -> None:
+        del home.pods[uid]
+        home.vacated = now
+        if home.forgotten:
+            return
+        if home.proven or home.pods:
+            self._shelve(home)
+            return
+        self.forget(home)
+        if home.replaces:
+            self._shelve(home.replaces)
+
+    def remember_vacant(self, node: str, vacated: float) -> None:
+        self._shelve(Home(self, node, vacated=vacated, proven=True))
+
+    def forget(self, home: Home, loss: Loss | None = None) -> None:
+        if home.forgotten:
+            return
+        self._unshelve(home)
+        self._by_node[home.node].remove(home)
+        if not self._by_node[home.node]:
+            del self._by_node[home.node]
+        if loss:
+            self.losses.append(loss)
+        self._changed(home)
+
+    def _shelve(self, home: Home) -> None:
+        shelf = frozenset(map(revision_of, home.active)) or (_LEAVING if home.pods else _VACANT)
+        if home.forgotten:
+            self._by_node.setdefault(home.node, []).append(home)
+        elif shelf != home.shelf:
+            self._unshelve(home)
+        home.shelf = shelf
+        self._shelves.setdefault(shelf, {})[home] = None
+        self._changed(home)
+
+    def _unshelve(self, home: Home) -> None:
+        del self._shelves[home.shelf][home]
+        if not self._shelves[home.shelf]:
+            del self._shelves[home.shelf]
+        home.shelf = None
+
+
+def _rank(shelf: Hashable, revision: Revision) -> float | None:
+    """Terminating pods' homes come first, then older revisions', then vacant ones."""
+    if isinstance(shelf, frozenset):
+        return len(shelf) if all(map(revision.succeeds, shelf)) else None
+    return 0 if shelf == _LEAVING else float("inf")

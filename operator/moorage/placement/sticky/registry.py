@@ -1,0 +1,200 @@
+"""Every workload's homes, kept in step with the ledger.
+
+A workload's switch to Moorage replaces its pods, so by the time that a policy governs it they may
+be gone. The registry therefore follows all pods, whoever bound them, in every namespace that a
+sticky policy covers. Only governed workloads are stored, or remembered for long.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from moorage.model.meta import Key, moment
+from moorage.model.pod import Pod
+from moorage.model.policy import Policy, Sticky
+from moorage.model.sticky import (
+    MAX_HOMES,
+    StickyPlacement,
+    StickySpec,
+    StoredHome,
+    Workload,
+    WorkloadRef,
+)
+from moorage.placement.cluster import Cluster
+from moorage.placement.ledger import Booking
+from moorage.placement.sticky.homes import Home, Homes, Loss
+from moorage.placement.sticky.workload import workload_of
+
+_BRIEFLY = 600  # seconds to remember an ungoverned workload's homes, and why a home was lost
+
+
+class Registry:
+    def __init__(self, cluster: Cluster, changed: Callable[[Home], None]) -> None:
+        self._cluster = cluster
+        self._notify = changed
+        self._workloads: dict[Workload, Homes] = {}
+        self._residents: dict[str, tuple[Home, ...]] = {}  # by UID: a home for each grouping
+        self._awaited: dict[str, Home] = {}  # by the heir's UID
+        self._sticky: list[Policy] = []
+        self.cron_jobs: dict[Key, str] = {}  # by Job; empty for a Job that has none
+        self.unsaved: set[Workload] = set()
+
+    def workload(self, pod: Pod, sticky: Sticky) -> Workload:
+        return workload_of(pod, sticky.group_by_labels, self.cron_jobs)
+
+    def homes(self, workload: Workload) -> Homes:
+        """The workload's homes; an empty set of them if it has none."""
+        found = self._workloads.get(workload)
+        return Homes(workload, self._changed) if found is None else found
+
+    def home_of(self, pod: Pod) -> Home | None:
+        """The home of a booked pod that a sticky policy governs."""
+        homes = self._residents.get(pod.uid, ())
+        sticky = self._cluster.policies.governing(pod).sticky if homes else None
+        if sticky is None:
+            return None
+        if len(homes) > 1:
+            workload = self.workload(pod, sticky)
+            return next((home for home in homes if home.homes.workload == workload), None)
+        return homes[0]
+
+    def follow(self, booking: Booking, now: float, moving: bool = False) -> None:
+        """Put a booked pod in a home of each workload that it belongs to, and in no other."""
+        pod = booking.pod
+        if not self._sticky and pod.uid not in self._residents:
+            return
+        policies = self._cluster.policies
+        wanted = {
+            self.workload(pod, policy.sticky)
+            for policy in self._sticky
+            if policy.sticky and not pod.tied_to_node and policies.covers(policy, pod.namespace)
+        }
+        kept = {home.homes.workload: home for home in self._residents.pop(pod.uid, ())}
+        for workload in kept.keys() - wanted:
+            home = kept.pop(workload)
+            home.homes.leave(home, pod.uid, now)
+        governing = policies.governing(pod)
+        for workload in wanted:
+            homes = self._workloads.setdefault(workload, self.homes(workload))
+            if governing.sticky and workload == self.workload(pod, governing.sticky):
+                homes.policy, homes.remember = governing.name, governing.sticky.remember_seconds
+            if workload not in kept:
+                kept[workload] = homes.admit(pod, booking.node, moving)
+        if kept:
+            self._residents[pod.uid] = tuple(kept.values())
+        self.update(booking)
+        self.await_home(pod.uid, None)
+
+    def update(self, booking: Booking) -> None:
+        """Note that a pod is confirmed, or terminating."""
+        for home in self._residents.get(booking.pod.uid, ()):
+            home.homes.update(home, booking.pod, booking.confirmed)
+
+    def unfollow(self, uid: str, now: float) -> None:
+        self.await_home(uid, None)
+        for home in self._residents.pop(uid, ()):
+            home.homes.leave(home, uid, now)
+
+    def follow_all(self, now: float) -> None:
+        """Catch up with a change to the policies, or to the namespaces that they cover."""
+        self._sticky = [policy for policy in self._cluster.policies if policy.sticky]
+        if self._sticky or self._residents:
+            pods = (booking for booking in self._cluster.ledger if not booking.pod.ghost)
+            for booking in sorted(pods, key=lambda booking: booking.pod.created):
+                self.follow(booking, now)
+
+    def await_home(self, uid: str, home: Home | None) -> None:
+        """Keep a home for a pod that waits for it, so that its siblings look elsewhere."""
+        old = self._awaited.pop(uid, None)
+        if old and old is not home:
+            old.heir = ""
+            self._cluster.journal.topics.add(old.homes.workload)
+        if home:
+            self._awaited[uid], home.heir = home, uid
+
+    def give_up(self, pod: Pod, why: str, now: float) -> None:
+        """Forget the pod's home, unless its policy requires it."""
+        sticky = self._cluster.policies.governing(pod).sticky
+        if sticky and sticky.mode == "Preferred" and (home := self.home_of(pod)):
+            home.homes.forget(home, Loss(home.node, why, now))
+
+    def lose_node(self, node: str, now: float) -> None:
+        for homes in self._workloads.values():
+            for home in homes.on(node):
+                homes.forget(home, Loss(node, "the node is gone", now))
+
+    def forget(self, workload: Workload) -> None:
+        homes = self.homes(workload)
+        for home in [home for home in homes if not home.active]:
+            homes.forget(home)
+        self.unsaved.add(workload)
+
+    def expire(self, now: float) -> None:
+        for homes in list(self._workloads.values()):
+            if homes.policy:
+                self._review_policy(homes)
+            for home in homes.vacant():
+                remember = homes.remember if homes.policy else _BRIEFLY
+                if not home.heir and home.vacated + remember <= now:
+                    homes.forget(home)
+            homes.losses[:] = (loss for loss in homes.losses if loss.when + _BRIEFLY > now)
+            if not homes and not homes.losses:
+                del self._workloads[homes.workload]
+
+    def stored(self, workload: Workload) -> StickySpec | None:
+        """What the workload's StickyPlacement should say; None if it should have none."""
+        homes = self.homes(workload)
+        if not homes or not homes.policy:
+            return None
+        # Past the limit, homes with a pod come first, then the most recently vacated.
+        kept = sorted(homes, key=lambda home: (not home.pods, -home.vacated))[:MAX_HOMES]
+        stored = [StoredHome(h.node, None if h.pods else moment(h.vacated)) for h in kept]
+        return StickySpec(
+            WorkloadRef(workload.kind, workload.name),
+            homes.policy,
+            homes.remember,
+            tuple(sorted(stored, key=lambda home: (home.node, str(home.vacated_at)))),
+        )
+
+    def restore(self, placement: StickyPlacement, now: float) -> str:
+        """Add the stored homes that live pods don't account for. Returns what is wrong, if any."""
+        workload, spec = placement.workload, placement.spec
+        if placement.name != workload.object_name:
+            return "it does not name the workload that it was made for"
+        homes = self._workloads.setdefault(workload, self.homes(workload))
+        if not homes.policy:
+            homes.policy, homes.remember = spec.policy, spec.remember_seconds
+        self.unsaved.add(workload)
+
+        known = Counter(home.node for home in homes)
+        gone = {home.node for home in spec.homes if not self._cluster.nodes.get(home.node)}
+        vacant = []
+        for home in sorted(spec.homes, key=lambda home: home.vacated_at is not None):
+            known[home.node] -= 1
+            if home.node in gone:
+                homes.losses.append(Loss(home.node, "the node is gone", now))
+            elif known[home.node] < 0:
+                vacated = home.vacated_at.timestamp() if home.vacated_at else now
+                vacant.append((min(vacated, now), home.node))
+        for vacated, node in sorted(vacant):
+            homes.remember_vacant(node, vacated)
+        return f"it named nodes that are gone: {', '.join(sorted(gone)[:10])}" if gone else ""
+
+    def _review_policy(self, homes: Homes) -> None:
+        policies = self._cluster.policies
+        pods = [pod for home in homes for pod in home.pods.values()]
+        policy = policies.get(homes.policy)
+        if pods and not any(policies.governing(pod).sticky for pod in pods):
+            homes.policy = ""
+        elif policy and policy.sticky and policy.sticky.remember_seconds != homes.remember:
+            homes.remember = policy.sticky.remember_seconds
+        else:
+            return
+        self.unsaved.add(homes.workload)
+
+    def _changed(self, home: Home) -> None:
+        homes = home.homes
+        self._workloads.setdefault(homes.workload, homes)
+        self._cluster.journal.topics.add(homes.workload)
+        if homes.policy:
+            self.unsaved.add(homes.workload)
+        self._notify(home)

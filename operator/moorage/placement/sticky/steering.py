@@ -1,0 +1,133 @@
+"""Decides whether a sticky pod goes home, waits for its home, or moves."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Enum
+
+from moorage.model.pod import Pod
+from moorage.model.policy import Sticky
+from moorage.model.sticky import Workload
+from moorage.placement.cluster import Cluster
+from moorage.placement.ledger import Booking
+from moorage.placement.queries import claim_tag
+from moorage.placement.sticky.homes import Home, Homes
+from moorage.placement.verdict import Verdict
+
+
+class Course(Enum):
+    RETURNED = "returned"
+    MOVED = "moved"
+    NEW = "new"
+    WAITING = "waiting"
+
+
+@dataclass(frozen=True, slots=True)
+class Homing:
+    workload: Workload
+    course: Course
+    node: str = ""  # the home that the pod returns to, waits for or leaves
+    why: str = ""  # what is in the way there
+    until: float | None = None  # when it stops waiting, if it ever will
+    home: Home | None = None  # the home to keep for it meanwhile
+
+
+@dataclass(frozen=True)
+class Steering:
+    pod: Pod
+    sticky: Sticky
+    homes: Homes
+    verdict: Verdict
+    cluster: Cluster
+    fits: Callable[[str], bool]  # judges a node afresh, for what-ifs
+
+    def course(self, patient_until: float | None) -> Homing:
+        """`patient_until` is the end of a Preferred pod's wait, or None if that has passed."""
+        if pinned := self._sharing_a_disk() or self._joining_the_others():
+            return pinned
+
+        first = None
+        for home in self.homes.open_to(self.pod):
+            if not self.cluster.nodes.get(home.node):
+                continue
+            if self._feasible(home.node):
+                return self._homing(Course.RETURNED, home.node)
+            if not home.active and self._fits_without(home.node, self._terminating(home)):
+                why = "the pod that it replaces is still terminating"
+                return self._homing(Course.WAITING, home.node, why, home=home)
+            first = first or home
+
+        if first is None:
+            if self.homes.losses:
+                return self._homing(Course.MOVED, *self.homes.losses[-1][:2])
+            return self._homing(Course.NEW)
+        why = self._why_not(first.node)
+        if self.sticky.mode == "Required":
+            if first.active and self._fits_without(first.node, self._bookings(first.pods)):
+                why += "; the pod that it replaces is in the way, so set maxSurge: 0"
+            return self._homing(Course.WAITING, first.node, why, home=first)
+        if patient_until is not None and self.verdict.feasible.any():
+            return self._homing(Course.WAITING, first.node, why, patient_until, first)
+        return self._homing(Course.MOVED, first.node, why)
+
+    def _sharing_a_disk(self) -> Homing | None:
+        """On another node the pod would wait for a disk that its predecessor never lets go."""
+        for claim in self.cluster.storage.claims_of(self.pod):
+            if claim.spec.access_modes != {"ReadWriteOnce"}:
+                continue
+            users = self.cluster.ledger.tagged(claim_tag(*claim.key))
+            live = (b for b in users if not b.pod.terminating and not b.pod.ghost)
+            for user in sorted(live, key=lambda booking: booking.pod.created):
+                if self.cluster.nodes.get(user.node):
+                    return self._pinned_to(
+                        user.node,
+                        f"{user.pod.name} uses the ReadWriteOnce claim {claim.name} there, "
+                        "so use the Recreate strategy",
+                    )
+        return None
+
+    def _joining_the_others(self) -> Homing | None:
+        if not self.sticky.together:
+            return None
+        # Pods that another scheduler spread gather where most of them already are.
+        nodes = [node for node in self.homes.by_node() if self.cluster.nodes.get(node)]
+        lived_in = [node for node in nodes if any(home.active for home in self.homes.on(node))]
+        if not lived_in:
+            return None
+        node = min(lived_in, key=lambda node: (-len(self.homes.by_node()[node]), node))
+        return self._pinned_to(node, "the workload's other pods are there")
+
+    def _pinned_to(self, node: str, because: str) -> Homing:
+        if self._feasible(node):
+            return self._homing(Course.RETURNED, node)
+        return self._homing(Course.WAITING, node, f"{self._why_not(node)}; {because}")
+
+    def _terminating(self, home: Home) -> list[Booking]:
+        """The workload's pods that are leaving the node, if the home's own pod is among them."""
+        siblings = (h for h in self.homes.on(home.node) if home.pods and not h.active)
+        return [booking for sibling in siblings for booking in self._bookings(sibling.pods)]
+
+    def _bookings(self, uids: Iterable[str]) -> list[Booking]:
+        return [booking for uid in uids if (booking := self.cluster.ledger.get(uid))]
+
+    def _fits_without(self, node: str, bookings: list[Booking]) -> bool:
+        refusals = self.verdict.at(self.cluster.nodes.row(node))
+        if not bookings or not all(refusal.curable for refusal in refusals):
+            return False
+        with self.cluster.without(bookings):
+            return self.fits(node)
+
+    def _feasible(self, node: str) -> bool:
+        return bool(self.verdict.feasible[self.cluster.nodes.row(node)])
+
+    def _why_not(self, node: str) -> str:
+        return self.verdict.why_not(self.cluster.nodes.row(node))
+
+    def _homing(
+        self,
+        course: Course,
+        node: str = "",
+        why: str = "",
+        until: float | None = None,
+        home: Home | None = None,
+    ) -> Homing:
+        return Homing(self.homes.workload, course, node, why, until, home)
