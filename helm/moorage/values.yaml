@@ -11,7 +11,7 @@ imagePullSecrets: []
 # One replica schedules. The others stand by and serve the webhook.
 replicaCount: 2
 
-# SchedulingPolicies to install, as name: spec.
+# SchedulingPolicies to install, as name: spec. Helm makes and replaces them, but never deletes one.
 #   batch:
 #     podSelector: {matchLabels: {tier: batch}}
 #     strategy: CPUFit

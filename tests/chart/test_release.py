@@ -79,19 +79,22 @@ def test_optional_values_are_accepted_and_risky_ones_warned_of(cluster, release)
     assert "admission policies are off" in notes
 
 
-def test_policies_install_with_their_crd_and_then_change_in_place(cluster, release, no_crds):
-    release.install(policies={"batch": {"strategy": "CPUFit"}, "rest": {}})
-    first = policies(cluster)
-    assert first.keys() == {"batch", "rest"}
-    assert first["batch"]["spec"]["strategy"] == "CPUFit"
+def test_policies_install_with_their_crd_and_are_replaced_only_if_they_differ(
+    cluster, release, no_crds
+):
+    values = {"changed": {"strategy": "CPUFit"}, "edited": {}, "same": {"precedence": 1}}
+    release.install(policies=values)
+    before = policies(cluster)
+    assert before["changed"]["spec"]["strategy"] == "CPUFit"
+    cluster.api.patch("SchedulingPolicy", "edited", {"spec": {"precedence": 5}})
 
-    release.upgrade(policies={"batch": {"strategy": "FewestPods"}, "rest": {}})
-    changed = policies(cluster)["batch"]
-    assert changed["spec"]["strategy"] == "FewestPods"
-    assert changed["metadata"]["uid"] == first["batch"]["metadata"]["uid"]
+    release.upgrade(policies=values | {"changed": {"strategy": "FewestPods"}, "new": {}})
 
-    release.upgrade(policies={"rest": {}})
-    assert policies(cluster).keys() == {"rest"}
+    after = policies(cluster)
+    assert after.keys() == {*values, "new"}
+    assert after["changed"]["spec"]["strategy"] == "FewestPods"
+    assert after["edited"]["spec"]["precedence"] == 0
+    assert after["same"] == before["same"]
 
 
 def test_a_wrong_policy_fails_the_install_with_the_fix(release):
