@@ -21,7 +21,7 @@ _BINARY_UNITS = (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 def exact(resource: str, quantity: Quantity) -> Decimal:
     """The amount before rounding, so that a sum is rounded only once."""
     try:
-        value: Decimal = parse_quantity(str(quantity))  # type: ignore[no-untyped-call]
+        value: Decimal = parse_quantity(str(quantity))
         if value >= 0:
             return min(value * 1000 if resource == CPU else value, _LARGEST)
     except (ValueError, ArithmeticError):

@@ -57,6 +57,18 @@ def commit(state: State, decision: Decision, now: float) -> None:
         )
 
 
+def still_fits(state: State, uid: str) -> bool:
+    """Whether a booked pod passes every filter on its node, as things are now."""
+    cluster = state.cluster
+    booking = cluster.ledger.get(uid)
+    if booking is None or not cluster.nodes.get(booking.node):
+        return False
+    pod = booking.pod
+    with cluster.without([booking, *kept_for(state, pod)]):
+        profile = profile_for(cluster.policies.governing(pod), state.plugins)
+        return profile.fits(pod, cluster, booking.node)
+
+
 def kept_for(state: State, pod: Pod) -> list[Booking]:
     """The ghosts that this pod need not count: its own, and those of nominees that it outranks."""
     claims, ledger = state.claims, state.cluster.ledger

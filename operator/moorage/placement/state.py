@@ -100,17 +100,14 @@ class State:
             self.registry.give_up(booking.pod, "its Binding was rejected", now)
             self.unbook(uid, now)
 
-    def end_holds(self, now: float) -> float | None:
-        """End the holds that are due. Returns when the next one is."""
+    def end_holds(self, now: float) -> None:
         for hold in [hold for hold in self.claims.holds() if hold.until <= now]:
             self.claims.end(hold)
-        return min((hold.until for hold in self.claims.holds()), default=None)
 
     def sweep(self, now: float) -> None:
         self.cluster.ledger.drop_idle_tallies()
         self.cluster.attachments.refresh()
         self.refusals.expire(now)
-        self.registry.expire(now)
 
     def _observe_pod(self, pod: Pod, exists: bool, now: float) -> None:
         live = exists and not pod.finished

@@ -38,6 +38,9 @@ class Registry:
         self.cron_jobs: dict[Key, str] = {}  # by Job; empty for a Job that has none
         self.unsaved: set[Workload] = set()
 
+    def __len__(self) -> int:
+        return len(self._workloads)
+
     def workload(self, pod: Pod, sticky: Sticky) -> Workload:
         return workload_of(pod, sticky.group_by_labels, self.cron_jobs)
 

@@ -1,0 +1,108 @@
+"""Wires the operator together."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import kopf
+
+from moorage.handlers import admission, framework, pods, policies
+from moorage.kube import access
+from moorage.kube.client import Client
+from moorage.kube.credentials import Login
+from moorage.kube.errors import SetupError
+from moorage.model.meta import Key
+from moorage.placement.profile import Plugins
+from moorage.scheduling import probes
+from moorage.scheduling.adopter import Adopter
+from moorage.scheduling.evictions import Caps
+from moorage.scheduling.leadership import Leadership
+
+Address = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class Webhook:
+    address: Address
+    cert_dir: Path
+
+
+@dataclass(frozen=True)
+class Settings:
+    lease: Key = ("kube-system", "moorage")
+    caps: Caps = field(default_factory=Caps)
+    http_address: Address | None = None
+    webhook: Webhook | None = None
+
+
+class Operator:
+    """Kopf runs it: the start-up handler spawns its loops, and the clean-up handler drains them."""
+
+    def __init__(self, login: Login, settings: Settings) -> None:
+        plugins = Plugins.installed()
+        self._login = login
+        self._settings = settings
+        self._leadership = Leadership(login, settings.lease, settings.caps, plugins)
+        self._adopter = Adopter(login, plugins) if settings.webhook else None
+        self._stopping = asyncio.Event()
+        self._tasks: list[asyncio.Task[None]] = []
+
+        self.registry = kopf.OperatorRegistry()
+        framework.register(self.registry, login)
+        pods.register(self.registry, self._leadership)
+        policies.register(self.registry, self._leadership)
+        if self._adopter:
+            admission.register(self.registry, self._adopter)
+        kopf.on.startup(registry=self.registry)(self._start)
+        kopf.on.cleanup(registry=self.registry)(self._stop)
+
+    async def run(self) -> None:
+        """Until SIGTERM or SIGINT. Raises SetupError if it can't work in this cluster."""
+        async with Client(self._login) as client:
+            await access.check(
+                client, (*access.TO_SCHEDULE, *access.to_lead(*self._settings.lease))
+            )
+        async with AsyncExitStack() as stack:
+            if address := self._settings.http_address:
+                try:
+                    await stack.enter_async_context(
+                        probes.serving(*address, self._leadership, self._ready)
+                    )
+                except OSError as error:
+                    raise SetupError(
+                        f"Can't listen on port {address[1]}: {error.strerror}."
+                    ) from error
+            await kopf.operator(
+                registry=self.registry, standalone=True, clusterwide=True, stop_flag=self._stopping
+            )
+        for task in self._tasks:
+            if not task.cancelled():
+                task.result()
+
+    def _ready(self) -> bool:
+        return bool(self._tasks) and (self._adopter is None or self._adopter.ready)
+
+    async def _start(self, settings: kopf.OperatorSettings, **_: Any) -> None:
+        framework.configure(settings)
+        pods.configure(settings)
+        # Not awaited: Kopf starts the webhook only once this handler has returned.
+        self._tasks.append(asyncio.create_task(self._leadership.run(self._stopping)))
+        if self._adopter and (webhook := self._settings.webhook):
+            host, port = webhook.address
+            settings.admission.server = kopf.WebhookServer(
+                addr=host or None,
+                port=port,
+                certfile=webhook.cert_dir / "tls.crt",
+                pkeyfile=webhook.cert_dir / "tls.key",
+            )
+            self._tasks.append(asyncio.create_task(self._adopter.run()))
+        for task in self._tasks:  # half an operator is worse than a restart
+            task.add_done_callback(lambda _: self._stopping.set())
+
+    async def _stop(self, **_: Any) -> None:
+        self._stopping.set()
+        for task in self._tasks[1:]:
+            task.cancel()
+        await asyncio.wait(self._tasks)

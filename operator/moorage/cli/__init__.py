@@ -1,0 +1,17 @@
+"""The `moorage` command."""
+
+import click
+
+from moorage.cli.demo import demo
+from moorage.cli.release import release
+from moorage.cli.run import run
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="moorage")
+def main() -> None:
+    """A Kubernetes scheduler for sticky placement, packing and making room for critical pods."""
+
+
+for command in (run, demo, release):
+    main.add_command(command)

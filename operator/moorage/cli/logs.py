@@ -1,0 +1,43 @@
+"""The operator's log: one line for each record, on standard error."""
+
+import json
+import logging
+from datetime import UTC, datetime
+
+from moorage.model.text import printable
+
+
+def _time(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        return f"{_time(record)} {record.levelname:<7} {printable(record.message)}"
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": _time(record),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
+
+
+FORMATS = {"text": _Text, "json": _Json}
+LEVELS = ("debug", "info", "warning", "error")
+
+
+def configure(format: str, level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(FORMATS[format]())
+    # Kopf would report each pod that it handles.
+    libraries = {"debug": "INFO", "info": "WARNING"}.get(level, level.upper())
+    logging.basicConfig(handlers=[handler], level=libraries)
+    logging.getLogger("moorage").setLevel(level.upper())
+    logging.captureWarnings(True)

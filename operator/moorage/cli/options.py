@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+import re
+
+import click
+
+from moorage.model.meta import Key
+
+kubeconfig = click.option(
+    "--kubeconfig", metavar="FILE", help="The kubeconfig to use, in place of KUBECONFIG."
+)
+context = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+
+
+def _lease(_context: click.Context, _option: click.Parameter, text: str) -> Key:
+    if not re.fullmatch(r"[a-z0-9][-a-z0-9]*/[a-z0-9][-.a-z0-9]*", text):
+        raise click.BadParameter("give a namespace and a name, such as kube-system/moorage")
+    namespace, name = text.split("/")
+    return namespace, name
+
+
+lease = click.option(
+    "--lease",
+    metavar="NAMESPACE/NAME",
+    default="kube-system/moorage",
+    callback=_lease,
+    help="The Lease that every Moorage of the cluster competes for.",
+)

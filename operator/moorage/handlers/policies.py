@@ -1,0 +1,15 @@
+"""Has a policy's status put right whenever the policy changes."""
+
+from typing import Any
+
+import kopf
+
+from moorage.model.kinds import POLICIES
+from moorage.scheduling.leadership import Leadership
+
+
+def register(registry: kopf.OperatorRegistry, leadership: Leadership) -> None:
+    @kopf.on.event(POLICIES.api_version, POLICIES.plural, registry=registry)
+    async def reconcile(uid: str | None, status: kopf.Status, **_: Any) -> None:
+        if leadership.term and uid:
+            leadership.term.status.seen(uid, dict(status))

@@ -1,0 +1,88 @@
+"""Checks that a cluster is there, has the CRDs, and grants the rights that Moorage needs."""
+
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import NamedTuple
+
+import msgspec
+
+from moorage.kube.client import Client
+from moorage.kube.errors import ApiError, SetupError
+from moorage.model.kinds import INPUTS, POLICIES, STICKY_PLACEMENTS
+
+
+class Access(NamedTuple):
+    verb: str
+    resource: str
+    group: str = ""
+    namespace: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verb} {'.'.join(filter(None, (self.resource, self.group)))}"
+
+
+TO_SCHEDULE = (
+    *(Access(verb, kind.plural, kind.group) for kind in INPUTS for verb in ("list", "watch")),
+    Access("get", "pods"),
+    Access("create", "pods/binding"),
+    Access("patch", "pods/status"),
+    Access("patch", "persistentvolumes"),
+    Access("patch", "persistentvolumeclaims"),
+    Access("create", "events", "events.k8s.io"),
+    Access("patch", "schedulingpolicies/status", POLICIES.group),
+    *(Access(verb, "stickyplacements", POLICIES.group) for verb in ("create", "update", "delete")),
+)
+TO_TAINT = (Access("get", "nodes"), Access("patch", "nodes"))
+TO_EVICT = (*TO_TAINT, Access("create", "pods/eviction"), Access("patch", "pods"))
+TO_DELETE = (Access("delete", "pods"),)
+
+
+def to_lead(namespace: str, name: str) -> list[Access]:
+    lease = Access("create", "leases", "coordination.k8s.io", namespace)
+    return [lease, *(lease._replace(verb=verb, name=name) for verb in ("get", "update"))]
+
+
+async def denied(client: Client, wanted: Iterable[Access]) -> list[Access]:
+    async def allowed(access: Access) -> bool:
+        resource, _, subresource = access.resource.partition("/")
+        attributes = access._asdict() | {"resource": resource, "subresource": subresource}
+        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+        review = await client.send("POST", path, {"spec": {"resourceAttributes": attributes}})
+        return bool(msgspec.json.decode(review)["status"]["allowed"])
+
+    asked = list(dict.fromkeys(wanted))
+    return [access for access in asked if not await allowed(access)]
+
+
+async def check(client: Client, wanted: Iterable[Access]) -> None:
+    """Raises SetupError unless the operator can work here."""
+    try:
+        await _check_crds(client)
+        missing = await denied(client, wanted)
+    except ApiError as error:
+        raise explained(error, client) from error
+    if missing:
+        names = ", ".join(map(str, missing[:6])) + (" and more" if len(missing) > 6 else "")
+        raise SetupError(f"This account may not {names}. Grant it the roles of the Helm chart.")
+
+
+def explained(error: ApiError, client: Client) -> SetupError:
+    if error.status == HTTPStatus.UNAUTHORIZED:
+        return SetupError(f"{client.server} rejects these credentials. Log in again.")
+    if error.status == HTTPStatus.FORBIDDEN:
+        return SetupError(f"{error}. Ask for that right.")
+    advice = "Check that the cluster is up, and that the kubeconfig names it."
+    return SetupError(f"Can't use the cluster at {client.server}: {error}. {advice}")
+
+
+async def _check_crds(client: Client) -> None:
+    try:
+        listing = msgspec.json.decode(await client.get(f"/apis/{POLICIES.api_version}"))
+        served = {resource["name"] for resource in listing["resources"]}
+    except ApiError as error:
+        if error.status != HTTPStatus.NOT_FOUND:
+            raise
+        served = set()
+    if not served >= {POLICIES.plural, STICKY_PLACEMENTS.plural}:
+        raise SetupError("Moorage's CRDs are not installed. Run: moorage crds | kubectl apply -f -")

@@ -1,0 +1,120 @@
+"""JSON over HTTP to the API server. Every failure is an ApiError."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+from aiohttp.connector import Connection
+
+from moorage.kube.credentials import Credentials, Login
+from moorage.kube.errors import ApiError
+
+Json = dict[str, Any]
+
+JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
+STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+
+USER_AGENT = f"moorage/{version('moorage')}"
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+class _FencedConnector(aiohttp.TCPConnector):
+    """Checks at the last moment: a process can be frozen while it waits for a connection."""
+
+    def __init__(self, may_send: Callable[[], bool]) -> None:
+        super().__init__(limit=0)
+        self._may_send = may_send
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(*args, **kwargs)
+        if not self._may_send():
+            connection.close()
+            raise ApiError(0, "the Lease has run out")
+        return connection
+
+
+class Client:
+    """Callers bound their own concurrency, and retry as suits each request."""
+
+    def __init__(self, login: Login, may_send: Callable[[], bool] = lambda: True) -> None:
+        self._login = login
+        self._session = aiohttp.ClientSession(
+            connector=_FencedConnector(may_send),
+            headers={"User-Agent": USER_AGENT, "Accept-Encoding": "identity"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            read_bufsize=2**20,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    @property
+    def server(self) -> str:
+        return self._login.credentials.server
+
+    async def get(self, path: str, **options: Any) -> bytes:
+        return await self.send("GET", path, **options)
+
+    async def send(self, method: str, path: str, body: object = None, **options: Any) -> bytes:
+        async with self.open(method, path, body, **options) as response:
+            return await response.read()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str | int] | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        seconds: float = 10,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        async def attempt(credentials: Credentials) -> aiohttp.ClientResponse:
+            return await self._session.request(
+                method,
+                credentials.server + path,
+                params=query,
+                data=None if body is None else msgspec.json.encode(body),
+                headers={"Accept": accept, "Content-Type": content_type, **credentials.headers},
+                ssl=credentials.tls,
+                server_hostname=credentials.tls_server_name,
+                proxy=credentials.proxy,
+                timeout=aiohttp.ClientTimeout(total=seconds, connect=5),
+                allow_redirects=False,
+            )
+
+        try:
+            credentials = await self._login.current()
+            response = await attempt(credentials)
+            if response.status == HTTPStatus.UNAUTHORIZED:
+                response.release()
+                response = await attempt(await self._login.current(rejected=credentials))
+            async with response:
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise _error(response, await response.read())
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, str(error) or f"no answer within {seconds:g} s") from error
+
+
+def _error(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
+    try:
+        message = msgspec.json.decode(body, type=_Status).message
+    except msgspec.DecodeError:  # a proxy's answer, or the rate limiter's
+        message = f"{response.status} {response.reason}"
+    wait = response.headers.get("Retry-After", "")
+    return ApiError(response.status, message, min(int(wait), 60) if wait.isdecimal() else 0)

@@ -1,0 +1,134 @@
+"""Elects the one active Moorage of a cluster."""
+
+import asyncio
+import logging
+import secrets
+import socket
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+import msgspec
+
+from moorage.kube.client import Client, Json
+from moorage.kube.errors import ApiError
+from moorage.model.kinds import Kind
+
+log = logging.getLogger(__name__)
+
+LEASES = Kind[Json]("coordination.k8s.io/v1", "leases", msgspec.json.decode)
+
+DURATION = 15  # how long others wait after the last renewal that they saw
+_DEADLINE = 10  # how long the holder may write after sending its last good renewal
+_RENEW_EVERY = 2
+_POLL_EVERY = 1
+_REQUEST_SECONDS = 3
+
+
+class Lease:
+    def __init__(self, client: Client, namespace: str, name: str) -> None:
+        self._client = client
+        self._namespace, self._name = namespace, name
+        self._record: Json | None = None  # as last read or written
+        self._changed = time.monotonic()  # by this clock: the holder's may differ
+        self._renewed: tuple[float, float] | None = None
+        self.identity = f"{socket.gethostname()[:100]}_{secrets.token_hex(4)}"
+
+    def held(self) -> bool:
+        """Two clocks, as the monotonic one stops while a machine sleeps and the other can jump."""
+        if self._renewed is None:
+            return False
+        return max(time.monotonic() - self._renewed[0], time.time() - self._renewed[1]) < _DEADLINE
+
+    async def live_holder(self) -> str:
+        """Who holds the Lease; empty if nobody does, or if it has run out since the first call."""
+        try:
+            record = await self._request("GET", self._name)
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            record = None
+        # A deleted Lease may have had a holder that is still writing.
+        vanished = record is None and self._holder not in ("", self.identity)
+        if record != self._record and not vanished:
+            self._record, self._changed = record, time.monotonic()
+        duration = self._spec.get("leaseDurationSeconds", DURATION)
+        if time.monotonic() - self._changed < duration:
+            return self._holder
+        self._record = record
+        return ""
+
+    async def acquire(self) -> None:
+        said = ""
+        while True:
+            try:
+                holder = await self.live_holder()
+                if holder in ("", self.identity):
+                    await self._write(self.identity)
+                    return
+                news = f"Standing by: {holder} holds the Lease"
+            except ApiError as error:
+                news = f"Standing by: can't take the Lease: {error}"
+            if news != said:
+                log.info("%s", said := news)
+            await asyncio.sleep(_POLL_EVERY)
+
+    async def keep(self) -> None:
+        """Renew the Lease, and return once it is lost."""
+        pause: float = _RENEW_EVERY
+        while True:
+            await asyncio.sleep(pause)
+            if not self.held():
+                break
+            try:
+                # After a failure the last write may have landed unseen, so read before writing.
+                if pause < _RENEW_EVERY and await self.live_holder() != self.identity:
+                    break
+                await self._write(self.identity)
+                pause = _RENEW_EVERY
+            except ApiError as error:
+                log.warning("Can't renew the Lease: %s", error)
+                pause = 0 if error.outdated and pause else _POLL_EVERY
+        self._renewed = None
+
+    async def release(self) -> None:
+        """Let a standby take over at once. Failing that, the Lease runs out by itself."""
+        if self.held():
+            self._renewed = None
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(_REQUEST_SECONDS):
+                    if await self.live_holder() == self.identity:
+                        await self._write("")
+
+    @property
+    def _spec(self) -> Json:
+        spec: Json = self._record.get("spec", {}) if self._record else {}
+        return spec
+
+    @property
+    def _holder(self) -> str:
+        return str(self._spec.get("holderIdentity", ""))
+
+    async def _write(self, holder: str) -> None:
+        sent = time.monotonic(), time.time()
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = self._spec | {"holderIdentity": holder, "renewTime": now}
+        spec["leaseDurationSeconds"] = DURATION if holder else 1
+        if holder not in ("", self._holder):
+            spec |= {
+                "acquireTime": now,
+                "leaseTransitions": self._spec.get("leaseTransitions", -1) + 1,
+            }
+        if self._record:  # its resourceVersion makes this a compare-and-swap
+            record = await self._request("PUT", self._name, self._record | {"spec": spec})
+        else:
+            record = await self._request(
+                "POST", "", {"metadata": {"name": self._name}, "spec": spec}
+            )
+        self._record, self._changed = record, time.monotonic()
+        self._renewed = sent if holder else None
+
+    async def _request(self, method: str, name: str, body: Json | None = None) -> Json:
+        path = LEASES.path(self._namespace, name)
+        return LEASES.decode(await self._client.send(method, path, body, seconds=_REQUEST_SECONDS))

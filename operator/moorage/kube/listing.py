@@ -1,0 +1,92 @@
+"""Reads every object of a kind, a page at a time."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from typing import TypeVar
+
+import msgspec
+
+from moorage.kube.client import JSON, Client
+from moorage.model.kinds import Kind
+from moorage.model.meta import Wire
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+_PAGE_SIZE = 1000
+
+
+class _ListMeta(Wire, frozen=True):
+    resource_version: str = ""
+    continue_: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class Identity(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+class _Identified(Wire, frozen=True):
+    metadata: Identity
+
+
+_decode_page = msgspec.json.Decoder(Page).decode
+_decode_identified = msgspec.json.Decoder(_Identified).decode
+
+
+def identify(json: msgspec.Raw | bytes) -> Identity:
+    return _decode_identified(json).metadata
+
+
+def accepting(kind: Kind[object], shape: str) -> str:
+    return f"{JSON};as={shape};g=meta.k8s.io;v=v1" if kind.metadata_only else JSON
+
+
+async def pages(client: Client, kind: Kind[object], namespace: str = "") -> AsyncIterator[Page]:
+    async def fetch(token: str) -> Page:
+        query = {"limit": str(_PAGE_SIZE), "continue": token, "fieldSelector": kind.field_selector}
+        accept = accepting(kind, "PartialObjectMetadataList")
+        body = await client.get(kind.path(namespace), query=query, accept=accept, seconds=60)
+        return _decode_page(body)
+
+    page = await fetch("")
+    while page.metadata.continue_:
+        # The server encodes the next page while the caller decodes this one.
+        coming = asyncio.create_task(fetch(page.metadata.continue_))
+        try:
+            await asyncio.sleep(0.001)
+            yield page
+            page = await coming
+        finally:
+            coming.cancel()
+    yield page
+
+
+def decode(kind: Kind[_T], json: msgspec.Raw | bytes) -> tuple[_T | None, str]:
+    """The object, or else its stand-in and what was wrong with it."""
+    try:
+        return kind.decode(json), ""
+    except ValueError as error:
+        try:
+            return kind.stand_in(json, str(error)), str(error)
+        except ValueError:
+            return None, str(error)
+
+
+async def read_all(client: Client, kind: Kind[_T], namespace: str = "") -> AsyncIterator[_T]:
+    async for page in pages(client, kind, namespace):
+        for json in page.items or ():
+            value, problem = decode(kind, json)
+            if problem:
+                log.warning("Can't read %s %s: %s", kind.plural, identify(json).name, problem)
+            if value is not None:
+                yield value

@@ -1,0 +1,170 @@
+"""Keeps a local copy of every object of one kind, by list and watch."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Generic, TypeVar
+
+import msgspec
+
+from moorage.kube.client import Client
+from moorage.kube.errors import ApiError
+from moorage.kube.listing import Identity, accepting, decode, identify, pages
+from moorage.model.kinds import Kind
+from moorage.model.meta import Key
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+
+_WATCH_SECONDS = 30  # a short watch shows up a dead connection soon
+_LONGEST_PAUSE = 2
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+
+
+class _Copy(msgspec.Struct, Generic[_T], gc=False):
+    uid: str
+    version: str
+    value: _T | None
+    problem: str
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Mirror(Generic[_T]):
+    """Reports each change as (old, new), in order. After a gap it reports the difference.
+
+    An object that is made again under its old name is reported as a deletion and a creation.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind[_T],
+        changed: Callable[[_T | None, _T | None], None],
+        broke: Callable[[], None],
+    ) -> None:
+        self._client = client
+        self._changed = changed
+        self._broke = broke
+        self._copies: dict[Key, _Copy[_T]] = {}
+        self._version = ""
+        self.kind = kind
+        self.current = asyncio.Event()  # clear while changes may be going unseen
+        self.heard = time.monotonic()  # when the API server last gave a good answer
+
+    def version(self, key: Key) -> str:
+        return self._copies[key].version
+
+    async def run(self) -> None:
+        pause = 0.0
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+                pause = 0
+            except ApiError as error:
+                self._recover(error, first=not pause)
+                pause = min(pause * 2 or 0.05, _LONGEST_PAUSE)
+                await asyncio.sleep(max(pause, error.retry_after))
+
+    def _recover(self, error: ApiError, first: bool) -> None:
+        self._broke()
+        if first:
+            log.warning("Lost the watch on %s: %s", self.kind.plural, error)
+        # 504 is the answer to a version from the future, as after etcd is restored.
+        if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT):
+            self._version = ""
+        if error.status == HTTPStatus.NOT_FOUND:  # its CRD is gone, and so is every object
+            self._keep_only(set())
+            self._hear()
+        else:
+            self.current.clear()
+
+    async def _list(self) -> None:
+        seen = set()
+        async for page in pages(self._client, self.kind):
+            self.current.clear()
+            for json in page.items or ():
+                seen.add(self._put(identify(json), json))
+            self.heard = time.monotonic()
+        self._keep_only(seen)
+        self._version = page.metadata.resource_version
+
+    async def _watch(self) -> None:
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "timeoutSeconds": str(_WATCH_SECONDS),
+            "fieldSelector": self.kind.field_selector,
+        }
+        accept = accepting(self.kind, "PartialObjectMetadata")
+        began = time.monotonic()
+        async with self._client.open(
+            "GET", self.kind.path(), query=query, accept=accept, seconds=_WATCH_SECONDS + 10
+        ) as response:
+            self._hear()
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    self._handle(_decode_event(line))
+        if time.monotonic() - began < 1:  # don't spin on a server that hangs up at once
+            await asyncio.sleep(0.1)
+
+    def _handle(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            failure = msgspec.json.decode(event.object, type=_Failure)
+            raise ApiError(failure.code, failure.message)
+        identity = identify(event.object)
+        if event.type == "DELETED":
+            self._delete((identity.namespace, identity.name))
+        elif event.type != "BOOKMARK":
+            self._put(identity, event.object)
+        self._version = identity.resource_version
+
+    def _put(self, identity: Identity, json: msgspec.Raw) -> Key:
+        key = identity.namespace, identity.name
+        old = self._copies.get(key)
+        if old and old.uid != identity.uid:
+            self._delete(key)
+            old = None
+        if old and old.version == identity.resource_version:
+            return key
+        value, problem = decode(self.kind, json)
+        if problem and not (old and old.problem):
+            name = "/".join(filter(None, key))
+            log.warning("Can't read %s %s: %s", self.kind.plural, name, problem)
+        self._copies[key] = _Copy(identity.uid, identity.resource_version, value, problem)
+        self._report(old.value if old else None, value)
+        return key
+
+    def _delete(self, key: Key) -> None:
+        if old := self._copies.pop(key, None):
+            self._report(old.value, None)
+
+    def _keep_only(self, keys: set[Key]) -> None:
+        for key in self._copies.keys() - keys:
+            self._delete(key)
+
+    def _report(self, old: _T | None, new: _T | None) -> None:
+        if old is not None or new is not None:
+            self._changed(old, new)
+
+    def _hear(self) -> None:
+        self.heard = time.monotonic()
+        self.current.set()

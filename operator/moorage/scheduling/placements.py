@@ -1,0 +1,180 @@
+"""Stores workloads' homes as StickyPlacements, in batches and off the path of any Binding.
+
+Memory is the truth while Moorage runs. Deleting an object forgets its vacant homes, creating one
+(as a restore from backup does) adds them, and an edit is undone.
+"""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from http import HTTPStatus
+
+from moorage.kube.client import Client, Json
+from moorage.kube.errors import ApiError
+from moorage.kube.events import Recorder, Subject
+from moorage.model.kinds import STICKY_PLACEMENTS
+from moorage.model.meta import Key
+from moorage.model.sticky import StickyPlacement, StickySpec, Workload
+from moorage.placement.state import State
+from moorage.scheduling.alarm import Alarm
+
+log = logging.getLogger(__name__)
+
+_BATCH_SECONDS = 0.4
+_RETRY_SECONDS = 2
+_WRITERS = 8
+_NODES_SHOWN = 3
+
+
+class Placements:
+    def __init__(self, client: Client, events: Recorder, state: State) -> None:
+        self._client = client
+        self._events = events
+        self._state = state
+        self._known: dict[Key, StickyPlacement] = {}  # as last written, or found at the start
+        self._workloads: dict[Key, Workload] = {}
+        self._changed: set[Key] = set()  # by the watch's account, which includes Moorage's writes
+        self._deleted: set[str] = set()  # UIDs that Moorage deleted, until the watch shows it
+        self._unsure: set[Key] = set()  # a write failed, and may have landed all the same
+        self._writers = asyncio.Semaphore(_WRITERS)
+        self._flushing = asyncio.Lock()
+        self.alarm = Alarm()
+
+    def start(self, problems: dict[Key, str]) -> None:
+        for key, placement in self._state.placements.items():
+            self._adopt(placement, problems.get(key, ""))
+
+    def observe(self, placement: StickyPlacement, exists: bool) -> None:
+        key, known = placement.key, self._known.get(placement.key)
+        if exists:
+            self._changed.add(key)
+        elif placement.metadata.uid in self._deleted:
+            self._deleted.remove(placement.metadata.uid)
+        elif key in self._workloads and (not known or known.metadata.uid == placement.metadata.uid):
+            self._known.pop(key, None)
+            self._state.registry.forget(self._workloads[key])
+        self.alarm.ring()
+
+    async def run(self) -> None:
+        while True:
+            if not await self.flush():
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                await self.alarm.wait()
+                await asyncio.sleep(_BATCH_SECONDS)
+
+    async def flush(self) -> bool:
+        """Write what has changed. Returns whether all of it was written."""
+        async with self._flushing:
+            while self._changed:
+                self._review(self._changed.pop())
+            registry = self._state.registry
+            unsaved, registry.unsaved = registry.unsaved, set()
+            keys = {_key(workload): workload for workload in unsaved}
+            self._workloads |= keys
+            strays = self._known.keys() - self._workloads.keys()
+            try:
+                return all(await asyncio.gather(*map(self._save, [*keys, *strays])))
+            except asyncio.CancelledError:  # the last flush before a stop picks these up
+                registry.unsaved |= unsaved
+                raise
+
+    def _review(self, key: Key) -> None:
+        seen, known = self._state.placements.get(key), self._known.get(key)
+        if seen is None or seen.metadata.uid in self._deleted:
+            return
+        if known is None or known.metadata.uid != seen.metadata.uid:
+            ours = key in self._unsure
+            self._adopt(seen, "" if ours else self._state.registry.restore(seen, time.time()))
+        elif seen.metadata.generation > known.metadata.generation:
+            edited = key not in self._unsure and seen.spec != known.spec
+            self._adopt(seen, "it was edited; delete it to forget its homes" if edited else "")
+        elif seen.metadata.generation == known.metadata.generation:
+            self._known[key] = seen  # at most its labels or annotations differ
+
+    def _adopt(self, placement: StickyPlacement, problem: str) -> None:
+        key, meta = placement.key, placement.metadata
+        self._known[key] = placement
+        if key in self._workloads:
+            self._state.registry.unsaved.add(self._workloads[key])
+        if problem:
+            log.warning("Repairing StickyPlacement %s: %s", "/".join(key), problem)
+            subject = Subject(STICKY_PLACEMENTS.api_version, "StickyPlacement", *key, meta.uid)
+            self._events.record(subject, "Warning", "Repaired", "Repair", f"Repaired: {problem}")
+
+    async def _save(self, key: Key) -> bool:
+        async with self._writers:
+            workload = self._workloads.get(key)
+            spec = self._state.registry.stored(workload) if workload else None
+            try:
+                await (self._put(key, spec) if spec else self._delete(key))
+            except ApiError as error:
+                return self._failed(key, error)
+            self._unsure.discard(key)
+            return True
+
+    def _failed(self, key: Key, error: ApiError) -> bool:
+        """Returns whether that is the end of it, as it is when the namespace is going away."""
+        if key[0] not in self._state.cluster.policies.namespaces or "being terminated" in str(
+            error
+        ):
+            return True
+        if not error.outdated:
+            log.warning("Can't write StickyPlacement %s: %s", "/".join(key), error)
+        if error.transient:
+            self._unsure.add(key)
+        if error.status == HTTPStatus.NOT_FOUND:
+            self._known.pop(key, None)
+        if key in self._workloads:
+            self._state.registry.unsaved.add(self._workloads[key])
+        return False
+
+    async def _put(self, key: Key, spec: StickySpec) -> None:
+        known = self._known.get(key)
+        if known and known.spec == spec:
+            return
+        metadata: Json = {"name": key[1]}
+        if known:
+            meta = known.metadata
+            metadata |= {"labels": meta.labels, "annotations": meta.annotations}
+            metadata["resourceVersion"] = meta.resource_version
+        body = {
+            "apiVersion": STICKY_PLACEMENTS.api_version,
+            "kind": "StickyPlacement",
+            "metadata": metadata,
+            "spec": spec,
+            "status": _summary(spec),
+        }
+        method, path = ("PUT", key) if known else ("POST", key[:1])
+        reply = await self._client.send(method, STICKY_PLACEMENTS.path(*path), body)
+        self._known[key] = STICKY_PLACEMENTS.decode(reply)
+
+    async def _delete(self, key: Key) -> None:
+        if known := self._known.get(key):
+            uid = known.metadata.uid
+            self._deleted.add(uid)
+            try:
+                await self._client.send(
+                    "DELETE", STICKY_PLACEMENTS.path(*key), {"preconditions": {"uid": uid}}
+                )
+            except ApiError as error:
+                if not error.outdated:
+                    raise
+        self._known.pop(key, None)
+        self._workloads.pop(key, None)
+
+
+def _key(workload: Workload) -> Key:
+    return workload.namespace, workload.object_name
+
+
+def _summary(spec: StickySpec) -> Json:
+    nodes = Counter(home.node for home in spec.homes)
+    shown = [node if n == 1 else f"{node} ({n})" for node, n in nodes.most_common(_NODES_SHOWN)]
+    more = f" and {len(nodes) - len(shown)} more" if len(nodes) > len(shown) else ""
+    return {
+        "homes": len(spec.homes),
+        "vacant": sum(home.vacated_at is not None for home in spec.homes),
+        "nodes": ", ".join(shown) + more,
+    }

@@ -1,0 +1,227 @@
+"""Takes the pods that need room one at a time, most important first, and finds each a plan."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+
+from moorage.kube.events import Recorder
+from moorage.model.pod import Pod
+from moorage.placement.decide import decide
+from moorage.placement.decision import Decision
+from moorage.placement.room.plan import NoPlan, Plan
+from moorage.placement.room.planner import Planner, wants_room, within_reach
+from moorage.placement.room.rights import Right, dry_run_right_of, right_of
+from moorage.placement.state import State
+from moorage.scheduling.alarm import Alarm
+from moorage.scheduling.evictions import Gate
+from moorage.scheduling.inputs import Inputs
+from moorage.scheduling.reports import UNSCHEDULABLE
+from moorage.scheduling.reservations import Reservations
+
+log = logging.getLogger(__name__)
+
+_SLICE = 0.02  # seconds of planning before Bindings get a turn
+_REST = 4  # after a search that found nothing, ordinary preemption rests this many times as long
+_FIRST_PAUSE = 1
+_LONGEST_PAUSE = {True: 15, False: 120}  # for a critical pod, and for any other
+_TIMEOUT_PAUSE, _LONGEST_TIMEOUT_PAUSE = 5, 300
+
+
+@dataclass(slots=True)
+class _Candidate:
+    uid: str
+    since: float  # when it became unschedulable
+    rank: tuple[bool, int]  # whether it is critical, and its priority
+    due: float = 0
+    planned: float = 0
+    pause: float = 0
+    timeouts: int = 0
+    resumes: float = 0  # after the last timeout
+    told: tuple[str, ...] = ()
+
+
+class RoomMaker:
+    def __init__(
+        self,
+        events: Recorder,
+        state: State,
+        inputs: Inputs,
+        reservations: Reservations,
+        gate: Gate,
+        may_evict: bool,
+    ) -> None:
+        self._events = events
+        self._state = state
+        self._inputs = inputs
+        self._reservations = reservations
+        self._gate = gate
+        self._may_evict = may_evict
+        self._candidates: dict[str, _Candidate] = {}
+        self._ordinary_rests_until = 0.0
+        self._alarm = Alarm()
+
+    def consider(self, decision: Decision, since: float, now: float) -> None:
+        """Take note of one of Moorage's own pods that has just failed."""
+        pod, cluster = decision.pod, self._state.cluster
+        worth_a_plan = cluster.policies.rescheduling(pod) or (
+            self._may_evict
+            and pod.preempts
+            and pod.priority > min(cluster.ledger.priorities, default=pod.priority)
+            and within_reach(decision, cluster).any()
+        )
+        if worth_a_plan or pod.uid in self._state.claims.reservations:
+            self._enlist(pod, since)
+
+    def observe(self, pod: Pod, now: float) -> None:
+        """Take note of the default scheduler's critical pods, which that scheduler has failed."""
+        policies = self._state.cluster.policies
+        if pod.uid not in self._state.unbound:
+            self._candidates.pop(pod.uid, None)
+        elif pod.uid in self._state.claims.reservations or (
+            pod.unscheduled
+            and pod.unscheduled.reason == UNSCHEDULABLE
+            and not policies.binds(pod.scheduler_name)
+            and policies.rescheduling(pod)
+        ):
+            self._enlist(pod, now)
+
+    def hurry(self) -> None:
+        """Something has changed that may give critical pods a plan."""
+        for candidate in self._candidates.values():
+            if candidate.rank[0]:
+                self._hurry(candidate)
+
+    async def run(self) -> None:
+        while True:
+            await self._inputs.current()
+            now = time.time()
+            due = [c for c in self._candidates.values() if self._due(c) <= now]
+            if not due:
+                await self._alarm.wait(min(map(self._due, self._candidates.values()), default=None))
+                continue
+            candidate = max(due, key=lambda c: (c.rank, -c.due, -c.since))
+            candidate.planned = now
+            try:
+                candidate.due = await self._serve(candidate)
+            except Exception:  # a bug or a plugin that fails on one pod must not stop the others
+                log.exception("Can't make room for the pod with the UID %s", candidate.uid)
+                candidate.due = self._later(candidate)
+            await asyncio.sleep(0)
+
+    def _enlist(self, pod: Pod, since: float) -> None:
+        rank = self._state.cluster.policies.rescheduling(pod) is not None, pod.priority
+        candidate = self._candidates.setdefault(pod.uid, _Candidate(pod.uid, since, rank))
+        candidate.rank = rank
+        self._hurry(candidate)
+
+    def _hurry(self, candidate: _Candidate) -> None:
+        candidate.due = min(candidate.due, candidate.planned + _FIRST_PAUSE)
+        self._alarm.ring()
+
+    def _due(self, candidate: _Candidate) -> float:
+        urgent = candidate.rank[0] or candidate.uid in self._state.claims.reservations
+        return candidate.due if urgent else max(candidate.due, self._ordinary_rests_until)
+
+    def _later(self, candidate: _Candidate) -> float:
+        candidate.pause = min(
+            candidate.pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE[candidate.rank[0]]
+        )
+        return time.time() + candidate.pause
+
+    async def _serve(self, candidate: _Candidate) -> float:
+        """Do what can be done for the pod now. Returns when to come back to it."""
+        state, policies, now = self._state, self._state.cluster.policies, time.time()
+        if reservation := state.claims.reservations.get(candidate.uid):
+            return await self._reservations.advance(reservation)
+        pod = self._reservations.current(candidate.uid)
+        if pod is None or state.cluster.ledger.get(pod.uid):
+            return self._later(candidate)
+        if pod.nominated and not policies.binds(pod.scheduler_name):
+            return self._later(candidate)
+        if (resumes := self._back_off_after_timeout(candidate, now)) > now:
+            return resumes
+
+        rights = [dry_run_right_of(pod, policies), right_of(pod, policies)]
+        times = []
+        for right in filter(None, rights):
+            if (starts := candidate.since + right.rules.delay_seconds) > now:
+                times.append(starts)
+            elif right.dry_run or self._may_evict:
+                times.append(await self._plan(candidate, right))
+        return min(times, default=None) or self._later(candidate)
+
+    def _back_off_after_timeout(self, candidate: _Candidate, now: float) -> float:
+        timeouts = len(self._reservations.timed_out.get(candidate.uid, ()))
+        if timeouts > candidate.timeouts:
+            pause = min(_TIMEOUT_PAUSE * 2 ** min(candidate.timeouts, 10), _LONGEST_TIMEOUT_PAUSE)
+            candidate.timeouts, candidate.resumes = timeouts, now + pause
+        return candidate.resumes
+
+    async def _plan(self, candidate: _Candidate, right: Right) -> float:
+        state, pod, began = self._state, right.pod, time.time()
+        decision = decide(state, pod, began, candidate.since)
+        if not wants_room(state, decision):
+            return self._later(candidate)
+        if not right.dry_run and not state.claims.may_reserve(right.critical):
+            self._tell(
+                candidate, right, f"{state.claims.cap} node(s) are tainted, which is the cap"
+            )
+            return time.time() + _FIRST_PAUSE
+
+        avoided = self._reservations.timed_out.get(pod.uid, ())
+        plan = await _in_slices(Planner(state, decision, right, began).search(avoided))
+        if isinstance(plan, NoPlan):
+            self._tell(candidate, right, str(plan))
+            self._ordinary_rests_until = time.time() + _REST * (time.time() - began)
+        elif right.dry_run:
+            self._tell(candidate, right, f"Would {plan}", "WouldMakeRoom")
+        elif right.critical or plan.victims or state.claims.holds_on(plan.node):
+            return self._reserve(candidate, right, plan)
+        return self._later(candidate)
+
+    def _reserve(self, candidate: _Candidate, right: Right, plan: Plan) -> float:
+        """Close a node only if its evictions can follow at once."""
+        claims, now = self._state.claims, time.time()
+        pledged = sum(len(reservation.victims) for reservation in claims.reservations.values())
+        if plan.victims and (opens := self._gate.opens_for(pledged + len(plan.victims))) > now:
+            self._tell(candidate, right, f"the cap of {self._gate.per_minute} evictions a minute")
+            return opens
+        # The search gave way to other work, so the pod may have found a node meanwhile.
+        placed = self._state.cluster.ledger.get(candidate.uid)
+        if (
+            placed
+            or candidate.uid not in self._candidates
+            or not claims.may_reserve(right.critical)
+        ):
+            return self._later(candidate)
+        self._reservations.open(right, plan)
+        candidate.told = ()
+        return now
+
+    def _tell(
+        self, candidate: _Candidate, right: Right, note: str, reason: str = "CannotMakeRoom"
+    ) -> None:
+        """One Event for each piece of news, however often the pod is planned for."""
+        if reason == "CannotMakeRoom":
+            note = f"Can't make room{' (dry run)' if right.dry_run else ''}: {note}"
+        if note not in candidate.told:
+            candidate.told = (*candidate.told[-3:], note)
+            log.info("%s: %s", right.pod, note)
+            good = reason == "WouldMakeRoom"
+            self._events.record(
+                right.pod, "Normal" if good else "Warning", reason, "Preempting", note
+            )
+
+
+async def _in_slices(search: Generator[None, None, Plan | NoPlan]) -> Plan | NoPlan:
+    try:
+        while True:
+            turn_ends = time.monotonic() + _SLICE
+            while time.monotonic() < turn_ends:
+                next(search)
+            await asyncio.sleep(0.001)
+    except StopIteration as done:
+        plan: Plan | NoPlan = done.value
+        return plan

@@ -1,0 +1,82 @@
+"""The one writer of Moorage's taints: it makes the nodes show the claims, and nothing else."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+
+from moorage.kube import nodes
+from moorage.kube.client import Client
+from moorage.kube.errors import ApiError
+from moorage.model.node import Node
+from moorage.placement.claims import Marks
+from moorage.placement.state import State
+from moorage.scheduling.alarm import Alarm
+
+log = logging.getLogger(__name__)
+
+_WRITERS = 8
+_RETRY_SECONDS = 1
+_SWEEP_SECONDS = 60
+
+
+class Taints:
+    def __init__(self, client: Client, state: State) -> None:
+        self._client = client
+        self._state = state
+        self._shown: dict[str, Marks] = {}  # by node, as last seen or written
+        self._writers = asyncio.Semaphore(_WRITERS)
+        self._reconciling = asyncio.Lock()
+        self.alarm = Alarm()
+
+    def counts(self) -> Counter[str]:
+        return Counter(taint.key for marks in self._shown.values() for taint in marks.taints)
+
+    def observe(self, node: Node, exists: bool) -> None:
+        marks = Marks(node.own_taints, node.claims) if exists else Marks()
+        if marks != self._shown.get(node.name, Marks()):
+            self._note(node.name, marks)
+            self.alarm.ring()
+
+    async def run(self) -> None:
+        while True:
+            settled = await self.reconcile()
+            await self.alarm.wait(time.time() + (_SWEEP_SECONDS if settled else _RETRY_SECONDS))
+
+    async def close(self, node: str) -> bool:
+        """Whether the node carries its reservation's taint, after trying to make it so."""
+        await self.reconcile()
+        return node in self._shown and self._shown[node] == self._state.claims.marks().get(node)
+
+    async def reconcile(self) -> bool:
+        """Returns whether every node now shows what it should."""
+        async with self._reconciling:
+            # Old taints come off before new ones go on, so the cap holds at every moment.
+            orphans = self._shown.keys() - self._state.claims.marks().keys()
+            cleared = await asyncio.gather(*(self._write(node, Marks()) for node in orphans))
+            wanted = self._state.claims.marks()
+            changed = [
+                node for node in wanted if self._shown.get(node, wanted[node]) != wanted[node]
+            ]
+            new = [node for node in wanted if node not in self._shown]
+            room = max(self._state.claims.cap - len(self._shown), 0)
+            written = await asyncio.gather(
+                *(self._write(n, wanted[n]) for n in changed + new[:room])
+            )
+            return all(cleared) and all(written) and len(new) <= room
+
+    async def _write(self, node: str, marks: Marks) -> bool:
+        async with self._writers:
+            try:
+                await nodes.mark(self._client, node, *marks)
+            except ApiError as error:
+                log.warning("Can't set the taints of %s: %s", node, error)
+                return False
+        self._note(node, marks if self._state.cluster.nodes.get(node) else Marks())
+        return True
+
+    def _note(self, node: str, marks: Marks) -> None:
+        if marks == Marks():
+            self._shown.pop(node, None)
+        else:
+            self._shown[node] = marks
