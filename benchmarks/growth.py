@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 
 from benchmarks import bulk, workloads
 from benchmarks.results import KUBE, MOORAGE, Table
@@ -66,7 +67,11 @@ def unfit(size: Size) -> Iterator[Table]:
         manifests.pod(f"unfit-{n}", cpu=f"{1000 * workloads.NODE_CPU + 1 + n}m")
         for n in range(size.unfit_pods)
     ]
-    with rig(workloads.nodes(size.nodes)) as bench, bench.ready(MOORAGE) as operator:
+    with rig(workloads.nodes(size.nodes)) as bench:
+        operator = bench.sandbox.start_operator().wait_until_scheduling()
+        parked = partial(operator.metric, "moorage_pending_pods", queue="unschedulable")
+        with bench.namespace():  # To warm up.
+            bench.schedule(operator, pods[:100])
 
         def bursts(column: str, runs: int) -> None:
             for _ in range(runs):
@@ -78,9 +83,7 @@ def unfit(size: Size) -> Iterator[Table]:
         bursts(alone, size.runs - size.runs // 2)
         with bench.namespace():
             bench.create(crowd)
-            operator.wait_until(
-                lambda: bench.count("Event") >= len(crowd), "the crowd to be judged", timeout=600
-            )
+            operator.wait_until(lambda: parked() == len(crowd), "the crowd to be judged", 300)
             bench.wait_until_quiet()
             bursts(crowded, size.runs)
             writes, share = _idle(bench, operator, size.quiet_seconds)
