@@ -182,7 +182,7 @@ def play(*, keep: bool) -> None:
         if keep:
             _stay(sandbox, operator, console)
         else:
-            console.print("\nThat is all. To play with such a cluster: moorage demo --keep")
+            console.print("\nTo play with such a cluster, add --keep (make demo ARGS=--keep).")
 
 
 def _stay(sandbox: Sandbox, operator: Operator, console: Console) -> None:
