@@ -14,6 +14,14 @@ from tests.support import Cluster, condition, container, deployment, pod, policy
 
 pytestmark = pytest.mark.timeout(400)
 
+INSPECT_IMAGE = """
+import importlib.util, os, sys
+import moorage.app, moorage.cli
+cached = [vars(module).get("__cached__") for module in list(sys.modules.values())]
+uncompiled = [path for path in cached if path and not os.path.exists(path)]
+print(f"uid={os.getuid()} {uncompiled=} pykube={importlib.util.find_spec('pykube')}")
+"""
+
 
 @pytest.fixture(scope="module")
 def sandbox():
@@ -78,6 +86,16 @@ def test_install_starts_a_leader_and_a_standby(home):
     assert wait_for_rollout(home.api, "moorage", timeout=180) == {NODE: 2}
     assert len(wait_for(lambda: leaders(home), "a leader")) == 1
     home.wait_for_policy("all")
+
+
+def test_the_image_is_unprivileged_compiled_and_has_no_sandbox(home, shop):
+    image = home.pods()[0]["spec"]["containers"][0]["image"]
+    probe = container(image=image, command=["python", "-c", INSPECT_IMAGE])
+    shop.add(pod("inspect", containers=[probe], restartPolicy="Never"))
+
+    log = wait_for(lambda: shop.sandbox.log_of(shop.pod("inspect")), "its output", timeout=60)
+
+    assert "uid=65532 uncompiled=[] pykube=None" in log
 
 
 def test_the_operator_binds_a_pod_that_then_runs(shop):
