@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from moorage.sandbox import SandboxError, free_port
-from tests.chart.helm import CHART, Release
+from tests.chart.helm import CHART, Release, render
 from tests.support import STATE, node, pod, policy, taint, wait_for
 
 CRDS = ["schedulingpolicies.moorage.dev", "stickyplacements.moorage.dev"]
@@ -174,11 +174,10 @@ def test_uninstalling_leaves_only_the_crds_and_their_objects(cluster, release, n
         cluster.api.patch("Pod", hook["metadata"]["name"], succeeded)
         uninstall.result()
 
-    kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,priorityclasses,crds"
-    kinds += ",clusterroles,clusterrolebindings,roles,serviceaccounts,secrets,services,jobs"
     label = f"app.kubernetes.io/instance={release.NAME}"
-    left = cluster.kubectl("get", kinds, "-A", "-l", label, "-o", "name").split()
-    assert [each.partition("/")[2] for each in left] == CRDS
+    kinds = {each["kind"] for each in render().values()}
+    left = [each for kind in kinds for each in cluster.api.within(None).items(kind, labels=label)]
+    assert [each["metadata"]["name"] for each in left] == CRDS
     assert policies(cluster).keys() == {"mine"}
     assert cluster.taints() == {}
     assert [each["key"] for each in cluster.api.get("Node", "b")["spec"]["taints"]] == ["theirs"]
