@@ -174,9 +174,12 @@ def test_uninstalling_leaves_only_the_crds_and_their_objects(cluster, release, n
         cluster.api.patch("Pod", hook["metadata"]["name"], succeeded)
         uninstall.result()
 
-    label = f"app.kubernetes.io/instance={release.NAME}"
-    kinds = {each["kind"] for each in render().values()}
-    left = [each for kind in kinds for each in cluster.api.within(None).items(kind, labels=label)]
+    def remains(kind):
+        api, label = cluster.api.within(None), f"app.kubernetes.io/instance={release.NAME}"
+        # Kubernetes 1.30 leaves `items` out of some empty lists.
+        return api.request("GET", api.path(kind), labelSelector=label).get("items", [])
+
+    left = [each for kind in {m["kind"] for m in render().values()} for each in remains(kind)]
     assert [each["metadata"]["name"] for each in left] == CRDS
     assert policies(cluster).keys() == {"mine"}
     assert cluster.taints() == {}
