@@ -21,7 +21,7 @@ class News:
 
     def _bears_on(self, topic: Topic) -> bool:
         if isinstance(topic, Room):
-            return bool(self._roomier_rows) and all(
+            return bool(self._roomier) and all(
                 amount <= self._free(resource)
                 for resource, amount in topic.requests.amounts.items()
             )
@@ -36,14 +36,19 @@ class News:
         return topic in self._journal.topics
 
     def _free(self, resource: str) -> int:
+        """The most that a roomier node has. Ghosts don't count: one may be the pod's own."""
         if resource not in self._most_free:
-            self._most_free[resource] = int(self._cluster.free(resource)[self._roomier_rows].max())
+            cluster, free = self._cluster, self._cluster.free(resource)
+            self._most_free[resource] = max(
+                int(free[cluster.nodes.row(node)])
+                + sum(b.pod.requests[resource] for b in cluster.ledger.on(node) if b.pod.ghost)
+                for node in self._roomier
+            )
         return self._most_free[resource]
 
     @cached_property
-    def _roomier_rows(self) -> list[int]:
-        nodes = self._cluster.nodes
-        return [nodes.row(name) for name in self._journal.roomier if nodes.get(name)]
+    def _roomier(self) -> list[str]:
+        return [name for name in self._journal.roomier if self._cluster.nodes.get(name)]
 
     @cached_property
     def _pods(self) -> dict[Tag, list[Pod]]:

@@ -105,13 +105,18 @@ class Term:
     async def _decide(self) -> None:
         await self.inputs.current()
         self._start(time.time())
-        loops = [self._scheduler, self._room, self._reports, self.status, self._placements]
-        loops += [self.taints] * self._may_taint + [self._failed_pods] * self._may_delete
         async with asyncio.TaskGroup() as group:
-            for loop in loops:
-                group.create_task(loop.run())
+            group.create_task(self._scheduler.run())
+            group.create_task(self._room.run())
+            group.create_task(self._reports.run())
+            group.create_task(self._placements.run())
+            group.create_task(self.status.run())
             group.create_task(self._end_claims())
             group.create_task(self._tidy())
+            if self._may_taint:
+                group.create_task(self.taints.run())
+            if self._may_delete:
+                group.create_task(self._failed_pods.run())
 
     def _start(self, now: float) -> None:
         self._placements.start(self._state.start(now))
