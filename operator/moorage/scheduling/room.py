@@ -171,7 +171,7 @@ class RoomMaker:
             return time.time() + _FIRST_PAUSE
 
         avoided = self._reservations.timed_out.get(pod.uid, ())
-        plan = await _in_slices(Planner(state, decision, right, began).search(avoided))
+        plan = await in_slices(Planner(state, decision, right, began).search(avoided))
         if isinstance(plan, NoPlan):
             self._tell(candidate, right, str(plan))
             self._ordinary_rests_until = time.time() + _REST * (time.time() - began)
@@ -215,7 +215,7 @@ class RoomMaker:
             )
 
 
-async def _in_slices(search: Generator[None, None, Plan | NoPlan]) -> Plan | NoPlan:
+async def in_slices(search: Generator[None, None, Plan | NoPlan]) -> Plan | NoPlan:
     try:
         while True:
             turn_ends = time.monotonic() + _SLICE
