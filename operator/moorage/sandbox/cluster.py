@@ -133,6 +133,7 @@ class Sandbox:
         name: str = "default-scheduler",
         scoring: str | None = None,
         verbosity: int = 0,
+        extender: Object | None = None,
         wait: bool = True,
     ) -> Process:
         """Start kube-scheduler with no rate limit. `scoring` is, for example, MostAllocated."""
@@ -146,6 +147,7 @@ class Sandbox:
             "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": -1},
             "leaderElection": {"leaderElect": False},
             "profiles": [profile],
+            "extenders": [extender] if extender else [],
         }
         config_file = self._new_file("kube-scheduler", "json")
         config_file.write_text(json.dumps(config))
