@@ -2,7 +2,11 @@
 
 import click
 
+from moorage.cli.completion import answer_kubectl, completion_script
+from moorage.cli.crds import crds
 from moorage.cli.demo import demo
+from moorage.cli.explain import explain
+from moorage.cli.nodes import nodes
 from moorage.cli.release import release
 from moorage.cli.run import run
 
@@ -13,5 +17,9 @@ def main() -> None:
     """A Kubernetes scheduler for sticky placement, packing and making room for critical pods."""
 
 
-for command in (run, demo, release):
+for command in (run, demo, explain, nodes, crds, release, completion_script):
     main.add_command(command)
+
+
+def complete() -> None:
+    answer_kubectl(main)

@@ -4,12 +4,32 @@ import re
 
 import click
 
+from moorage.cli import completion
 from moorage.model.meta import Key
 
 kubeconfig = click.option(
     "--kubeconfig", metavar="FILE", help="The kubeconfig to use, in place of KUBECONFIG."
 )
 context = click.option("--context", metavar="NAME", help="The kubeconfig's context to use.")
+output = click.option(
+    "-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The format."
+)
+
+
+def _namespace(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text and not re.fullmatch(r"[a-z0-9][-a-z0-9]{0,62}", text):
+        raise click.BadParameter("a namespace has up to 63 lower-case letters, digits and '-'")
+    return text
+
+
+namespace = click.option(
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    callback=_namespace,
+    shell_complete=completion.namespaces,
+    help="The namespace to use, in place of the context's.",
+)
 
 
 def _lease(_context: click.Context, _option: click.Parameter, text: str) -> Key:

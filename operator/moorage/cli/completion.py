@@ -1,0 +1,56 @@
+"""Shell completion, for `moorage` and for `kubectl moorage`."""
+
+import asyncio
+import sys
+
+import click
+from click.shell_completion import ShellComplete, get_completion_class
+
+from moorage.kube.client import Client
+from moorage.kube.credentials import Login
+from moorage.kube.errors import ApiError, SetupError
+from moorage.kube.listing import identify, pages
+from moorage.model.kinds import NAMESPACES, PODS, Kind
+
+# Cobra's directives, which kubectl expects on the last line.
+_OFFER_FILES, _NO_FILES = ":0", ":4"
+
+
+@click.command("completion")
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion_script(context: click.Context, shell: str) -> None:
+    """Print a shell's completion script."""
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(context.find_root().command, {}, "moorage", "_MOORAGE_COMPLETE").source())
+
+
+def answer_kubectl(command: click.Command) -> None:
+    """kubectl passes the words so far to the program `kubectl_complete-moorage`."""
+    *words, incomplete = sys.argv[1:] or [""]
+    items = ShellComplete(command, {}, "moorage", "").get_completions(words, incomplete)
+    names = [item.value for item in items if item.type == "plain"]
+    click.echo("\n".join([*names, _NO_FILES if len(names) == len(items) else _OFFER_FILES]))
+
+
+def pods(context: click.Context, _parameter: click.Parameter, incomplete: str) -> list[str]:
+    return _names(context, PODS, incomplete)
+
+
+def namespaces(context: click.Context, _parameter: click.Parameter, incomplete: str) -> list[str]:
+    return _names(context, NAMESPACES, incomplete)
+
+
+def _names(context: click.Context, kind: Kind[object], incomplete: str) -> list[str]:
+    async def listed() -> list[str]:
+        login = Login(context.params.get("kubeconfig"), context.params.get("context"))
+        namespace = (context.params.get("namespace") or login.namespace) if kind is PODS else ""
+        async with Client(login) as client:
+            found = pages(client, kind, namespace)
+            return [identify(json).name async for page in found for json in page.items or ()]
+
+    try:
+        return [name for name in asyncio.run(listed()) if name.startswith(incomplete)]
+    except (SetupError, ApiError):  # an error would garble the line that is being typed
+        return []

@@ -1,0 +1,183 @@
+"""`moorage explain`."""
+
+import re
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+import click
+from rich.text import Text
+
+from moorage.cli import completion, options
+from moorage.cli.output import Cell, Failure, print_json, print_text, some, styled, table
+from moorage.cli.snapshot import answering, fetch, read_state
+from moorage.kube.credentials import Login
+from moorage.model.kinds import PODS
+from moorage.preview.diagnosis import Diagnosis, Fit, Home, Room, diagnose
+from moorage.preview.misses import Miss, Reason
+
+_T = TypeVar("_T")
+
+# How much fits a screen.
+_POLICIES, _SCORED, _NEAREST, _KINDS_OF_MISS = 3, 5, 4, 4
+
+_COURSES = {
+    "returned": "{node}, and it can return there",
+    "waiting": "{node}, and it waits for it",
+    "moved": "{node}, which it gives up",
+    "new": "none is open, so it gains one",
+}
+
+
+def _pod_name(_context: click.Context, _argument: click.Parameter, text: str) -> str:
+    name = re.sub(r"^(pods?|po)/", "", text)  # as `kubectl get -o name` prints it
+    if not re.fullmatch(r"[a-z0-9][-.a-z0-9]{0,252}", name):
+        raise click.BadParameter("give a pod's name, and its namespace with -n")
+    return name
+
+
+@click.command()
+@click.argument("pod", callback=_pod_name, shell_complete=completion.pods)
+@options.namespace
+@options.kubeconfig
+@options.context
+@options.output
+@click.option("--all", "everything", is_flag=True, help="List every node and every policy.")
+def explain(
+    pod: str,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+    output: str,
+    everything: bool,
+) -> None:
+    """Say why a pod is Pending, or where it would go and why.
+
+    The pod may be any scheduler's. Nothing is changed, and the operator need not be running.
+    """
+    with answering():
+        login = Login(kubeconfig, context)
+        namespace = namespace or login.namespace
+        found = fetch(login, PODS, namespace, pod)
+        if found is None:
+            raise Failure(f"There is no pod {pod} in the namespace {namespace}.")
+        now = time.time()
+        report = diagnose(read_state(login, now), found, now)
+    if output == "json":
+        print_json(report)
+    else:
+        print_text(
+            [_headline(report)],
+            table(_facts(report, everything)),
+            _scores(report.feasible, everything),
+            _refusals(report.refused, everything),
+            table(_ways_out(report)),
+        )
+
+
+def _headline(report: Diagnosis) -> Text:
+    pod, fits = f"{report.namespace}/{report.name}", f"{len(report.feasible):,} node(s)"
+    if report.node:
+        outlook = report.message or f"it fits {fits}."
+        return styled(f"{pod} is {report.phase} on {report.node}. Placed afresh: {outlook}", "bold")
+    if report.message:
+        return styled(f"{pod} is {report.phase}: {report.message}", "bold red")
+    return styled(
+        f"{pod} is {report.phase}, but fits {fits} now. Is {report.scheduler} running?", "bold"
+    )
+
+
+def _facts(report: Diagnosis, everything: bool) -> Iterator[list[Cell]]:
+    asks = ", ".join(f"{name} {amount}" for name, amount in report.requests.items())
+    yield ["Asks for", f"{asks or 'nothing'}, at priority {report.priority}"]
+    if not report.bound_by_moorage:
+        yield ["Scheduler", f"{report.scheduler}, not Moorage, whose view this is"]
+        if report.scheduler_message:
+            yield ["It says", report.scheduler_message]
+    why = next((each.why for each in report.policies if each.governs), "")
+    if report.policy:
+        yield ["Policy", f"{report.policy} ({report.strategy}): {why}"]
+    else:
+        yield ["Policy", f"none selects the pod, so the defaults apply ({report.strategy})"]
+    others = [each for each in report.policies if not each.governs]
+    shown = others if everything else others[:_POLICIES]
+    for each in shown:
+        yield ["", styled(f"not {each.name}: {each.why}", "dim")]
+    if rest := len(others) - len(shown):
+        yield ["", styled(f"nor {rest} more; --all lists them", "dim")]
+    if report.home:
+        yield ["Home", _home(report.home)]
+
+
+def _home(home: Home) -> str:
+    until = f" until {home.until:%X} UTC" if home.until else ""
+    why = f": {home.why}" if home.why else ""
+    return f"{_COURSES[home.course].format(node=home.node)}{until} ({home.workload}){why}"
+
+
+def _scores(fits: list[Fit], everything: bool) -> list[Text]:
+    if not fits:
+        return []
+    groups = _grouped(fits, lambda f: f.node if everything else (f.best, *f.scores.values()))
+    shown = groups if everything else groups[:_SCORED]
+    rows = [
+        [
+            styled(some([fit.node for fit in group]), "green" if group[0].best else ""),
+            f"{group[0].total:g}",
+            *(f"{points:g}" for points in group[0].scores.values()),
+        ]
+        for group in shown
+    ]
+    lines = table(rows, ("FITS ON", "SCORE", *fits[0].scores))
+    if rest := sum(map(len, groups[len(shown) :])):
+        lines.append(styled(f"and {rest:,} node(s) that score less; --all lists them", "dim"))
+    return lines
+
+
+def _refusals(misses: list[Miss], everything: bool) -> list[Text]:
+    """The nearest with their own numbers, then the rest by reason, each with its best numbers."""
+    if not misses:
+        return []
+    alike = _grouped(misses, lambda miss: miss.node if everything else tuple(miss.reasons))
+    exact = alike if everything or len(alike) <= _NEAREST + 1 else alike[:_NEAREST]
+    farther = (miss for group in alike[len(exact) :] for miss in group)
+    rough = _grouped(farther, lambda miss: tuple(each.reason for each in miss.reasons))
+    rows = [row for group in exact + rough[:_KINDS_OF_MISS] for row in _rows(group)]
+    lines = table(rows, ("REFUSED BY", "WHY, NEAREST MISS FIRST"))
+    if rest := sum(map(len, rough[_KINDS_OF_MISS:])):
+        lines.append(styled(f"and {rest:,} node(s) for other reasons; --all lists them", "dim"))
+    return lines
+
+
+def _rows(group: list[Miss]) -> Iterator[list[Cell]]:
+    names = some([miss.node for miss in group])
+    for number, reason in enumerate(group[0].reasons):
+        varies = any(miss.reasons[number] != reason for miss in group)
+        yield ["" if number else names, _reason(reason, f"on {group[0].node}, " if varies else "")]
+
+
+def _reason(reason: Reason, example: str) -> Text:
+    detail = f": {example}{reason.detail}" if reason.detail else ""
+    return Text.assemble(styled(reason.reason.removeprefix("node(s) "), "red"), styled(detail))
+
+
+def _ways_out(report: Diagnosis) -> Iterator[list[Cell]]:
+    if remedy := report.smallest_change:
+        changes = ", and ".join(remedy.changes)
+        yield ["Smallest change", styled(f"{changes}, to fit {remedy.node}", "green")]
+    for room in report.room:
+        yield ["Dry run" if room.dry_run else "Making room", room.message]
+        if room.spared:
+            yield ["", _spared(room)]
+
+
+def _spared(room: Room) -> str:
+    counts = sorted(room.spared.items(), key=lambda item: -item[1])
+    return "pods that must stay: " + ", ".join(f"{count:,} ({why})" for why, count in counts)
+
+
+def _grouped(items: Iterable[_T], key: Callable[[_T], Hashable]) -> list[list[_T]]:
+    groups: dict[Hashable, list[_T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())

@@ -1,0 +1,79 @@
+"""`moorage nodes`."""
+
+import time
+from collections.abc import Callable, Iterator
+
+import click
+from rich.text import Text
+
+from moorage.cli import options
+from moorage.cli.output import Cell, console, print_json, print_text, styled, table
+from moorage.cli.snapshot import answering, read_state
+from moorage.kube.credentials import Login
+from moorage.preview.usage import Fill, NodeUsage, usage
+
+_WIDTH = 10
+_NEARLY_FULL = 0.9
+
+
+@click.command()
+@options.kubeconfig
+@options.context
+@options.output
+def nodes(kubeconfig: str | None, context: str | None, output: str) -> None:
+    """Show how full each node is, by requests, with reservations and holds."""
+    now = time.time()
+    with answering():
+        report = usage(read_state(Login(kubeconfig, context), now))
+    if output == "json":
+        print_json(report)
+    elif report.nodes:
+        glyphs = "#+." if console().options.ascii_only else "█▒░"
+        rows = [_row(node, glyphs, now) for node in report.nodes]
+        notes = ("NOTES",) if any(row[-1] for row in rows) else ()
+        print_text(table(rows, ("NAME", "CPU", "MEMORY", "PODS", *notes)))
+    else:
+        click.echo("The cluster has no nodes.", err=True)
+
+
+def _row(node: NodeUsage, glyphs: str, now: float) -> list[Cell]:
+    return [
+        node.name,
+        _bar(node.cpu, glyphs, lambda millicores: f"{millicores / 1000:g}"),
+        _bar(node.memory, glyphs, lambda size: f"{round(size / 2**30, 1):g}", "Gi"),
+        _bar(node.pods, glyphs, str),
+        styled("; ".join(_notes(node, now)), "yellow"),
+    ]
+
+
+def _bar(fill: Fill, glyphs: str, spell: Callable[[int], str], unit: str = "") -> Text:
+    used = _cells(fill.requested, fill.allocatable)
+    kept = _cells(fill.requested + fill.kept, fill.allocatable) - used
+    tight = fill.requested > _NEARLY_FULL * fill.allocatable
+    return Text.assemble(
+        (glyphs[0] * used, "red" if tight else "green"),
+        (glyphs[1] * kept, "yellow"),
+        (glyphs[2] * (_WIDTH - used - kept), "dim"),
+        f" {spell(fill.requested)}/{spell(fill.allocatable)}{unit}",
+    )
+
+
+def _cells(amount: int, whole: int) -> int:
+    """Only an empty node looks empty, and only a full one full."""
+    if not amount:
+        return 0
+    return _WIDTH if amount >= whole else min(max(round(_WIDTH * amount / whole), 1), _WIDTH - 1)
+
+
+def _notes(node: NodeUsage, now: float) -> Iterator[str]:
+    if not node.ready:
+        yield "not ready"
+    if node.unschedulable:
+        yield "cordoned"
+    for claim in node.claims:
+        verb = "reserved" if claim.kind == "Reservation" else "held"
+        yield f"{verb} for {claim.owner} ({max(claim.until.timestamp() - now, 0):.0f}s left)"
+    # The notes above stand for the rest.
+    told = ("node.kubernetes.io/unschedulable:", "node.kubernetes.io/not-ready:")
+    told_of_claims = ("moorage.dev/",) if node.claims else ()
+    yield from (taint for taint in node.taints if not taint.startswith(told + told_of_claims))

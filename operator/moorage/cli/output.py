@@ -1,0 +1,68 @@
+"""Prints answers. All text passes through here, so none of it is taken for markup or controls."""
+
+import json
+import os
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+
+import click
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from moorage.model.text import printable
+from moorage.preview.report import Report
+
+Cell = str | Text
+
+
+class Failure(click.ClickException):
+    """The question could not be answered. Exit code 1 is left to mean that the answer is no."""
+
+    exit_code = 2
+
+    def __init__(self, cause: object) -> None:
+        super().__init__(printable(str(cause)))
+
+
+def console(*, stderr: bool = False) -> Console:
+    plain = bool(os.environ.get("NO_COLOR"))  # Rich alone would keep bold and dim
+    return Console(stderr=stderr, soft_wrap=True, color_system=None if plain else "auto")
+
+
+def styled(text: str, style: str = "") -> Text:
+    return Text(printable(text), style=style)
+
+
+def table(rows: Iterable[Sequence[Cell]], header: Sequence[str] = ()) -> list[Text]:
+    """Aligned as kubectl's are, and like them never cut or wrapped, so that grep works."""
+    cells = [[styled(title, "bold") for title in header]] if header else []
+    cells += [[c if isinstance(c, Text) else styled(c) for c in row] for row in rows]
+    widths = [max(c.cell_len for c in column if c is not None) for column in zip_longest(*cells)]
+    lines = []
+    for row in cells:
+        line = Text()
+        for cell, width in zip(row, widths, strict=False):
+            line.append_text(cell).append(" " * (width - cell.cell_len + 3))
+        line.rstrip()
+        lines.append(line)
+    return lines
+
+
+def some(names: Sequence[str], shown: int = 2) -> str:
+    if len(names) <= shown + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:shown])} and {len(names) - shown:,} more"
+
+
+def print_text(*paragraphs: Sequence[Text]) -> None:
+    screen = console()
+    for number, paragraph in enumerate(filter(None, paragraphs)):
+        if number:
+            screen.print()
+        for line in paragraph:
+            screen.print(line)
+
+
+def print_json(report: Report) -> None:
+    click.echo(json.dumps(msgspec.to_builtins(report), indent=2))

@@ -1,0 +1,108 @@
+"""Reads the live cluster once, with the caller's own rights."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from moorage.cli.output import Failure, console
+from moorage.kube.access import explained
+from moorage.kube.client import Client
+from moorage.kube.credentials import Login
+from moorage.kube.errors import ApiError, SetupError
+from moorage.kube.listing import decode, read_all
+from moorage.model.kinds import INPUTS, POLICIES, Kind
+from moorage.placement.profile import Plugins, PolicyError
+from moorage.placement.state import State
+
+_T = TypeVar("_T")
+
+Listings = dict[Kind[Any], list[Any]]
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    """Surrounds a read-only command's work."""
+    gc.disable()  # it would walk the growing snapshot again and again, and find nothing
+    try:
+        yield
+    except (SetupError, PolicyError) as error:
+        raise Failure(error) from error
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def fetch(login: Login, kind: Kind[_T], namespace: str, name: str) -> _T | None:
+    async def get() -> _T | None:
+        async with Client(login) as client:
+            try:
+                return decode(kind, await client.get(kind.path(namespace, name)))[0]
+            except ApiError as error:
+                if error.status == HTTPStatus.NOT_FOUND:
+                    return None
+                raise explained(error, client) from error
+
+    return asyncio.run(get())
+
+
+def read(login: Login, wanted: Sequence[tuple[Kind[Any], str]]) -> Listings:
+    """List each kind in a namespace, or in all of them if that is empty."""
+    columns = TextColumn("Reading the cluster"), BarColumn(), TextColumn("{task.description}")
+    quiet = not sys.stderr.isatty()
+    with Progress(*columns, console=console(stderr=True), transient=True, disable=quiet) as bar:
+        return asyncio.run(_read(login, wanted, bar))
+
+
+def read_state(login: Login, now: float) -> State:
+    listings = read(login, [(kind, "") for kind in INPUTS])
+    return state_of((item for kind in INPUTS for item in listings[kind]), now)
+
+
+def state_of(objects: Iterable[object], now: float) -> State:
+    state = State(Plugins.installed())
+    for item in objects:
+        state.observe(None, item, now)
+    state.start(now)
+    return state
+
+
+async def _read(login: Login, wanted: Sequence[tuple[Kind[Any], str]], bar: Progress) -> Listings:
+    listings: Listings = {kind: [] for kind, _ in wanted}
+    forbidden = set()
+    task = bar.add_task("", total=len(wanted))
+
+    async def gather(client: Client, kind: Kind[Any], namespace: str) -> None:
+        items = listings[kind]
+        try:
+            async for item in read_all(client, kind, namespace):
+                items.append(item)
+                if len(items) % 500 == 0:
+                    bar.update(task, description=f"{len(items):,} {kind.plural}")
+        except ApiError as error:
+            # The commands are of use before Moorage is installed.
+            no_crd = error.status == HTTPStatus.NOT_FOUND and kind.group == POLICIES.group
+            if error.status == HTTPStatus.FORBIDDEN:
+                forbidden.add(".".join(filter(None, (kind.plural, kind.group))))
+            elif not no_crd:
+                raise explained(error, client) from error
+        bar.advance(task)
+
+    async with Client(login) as client:
+        try:
+            async with asyncio.TaskGroup() as group:
+                for kind, namespace in wanted:
+                    group.create_task(gather(client, kind, namespace))
+        except* SetupError as errors:
+            raise errors.exceptions[0] from None
+    if forbidden:
+        raise SetupError(
+            f"This account may not list {', '.join(sorted(forbidden))}. "
+            "The chart's ClusterRole moorage-reader has all that is needed."
+        )
+    return listings

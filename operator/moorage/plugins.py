@@ -1,0 +1,27 @@
+"""What filters and scorers are written with. This module is all of Moorage's public Python API.
+
+A plugin is a function, named by an entry point in the group `moorage.filters` or `moorage.scorers`.
+It judges all nodes at once, as NumPy arrays with one element for each row of `cluster.nodes`.
+"""
+
+from moorage.model.node import Node
+from moorage.model.pod import Pod
+from moorage.model.policy import Policy
+from moorage.placement.cluster import Cluster
+from moorage.placement.nodes import Mask, Nodes, Scores, per_nodes
+from moorage.placement.scorers import Scorer
+from moorage.placement.verdict import Filter, Refusal
+
+__all__ = [
+    "Cluster",
+    "Filter",
+    "Mask",
+    "Node",
+    "Nodes",
+    "Pod",
+    "Policy",
+    "Refusal",
+    "Scorer",
+    "Scores",
+    "per_nodes",
+]

@@ -1,0 +1,49 @@
+"""The engine's answers for any scheduler's pod, with no loop to give way to."""
+
+import numpy as np
+
+from moorage.model.taint import tolerated
+from moorage.placement.decide import kept_for
+from moorage.placement.decision import Decision
+from moorage.placement.nodes import Scores
+from moorage.placement.profile import profile_for
+from moorage.placement.room.plan import NoPlan, Plan
+from moorage.placement.room.planner import Planner
+from moorage.placement.room.rights import Right
+from moorage.placement.state import State
+from moorage.placement.verdict import Refusal
+
+
+def scores(state: State, decision: Decision) -> dict[str, Scores]:
+    """The weighted scores of every feasible node. A decision has them only if it had a choice."""
+    cluster, feasible = state.cluster, decision.verdict.feasible
+    if not feasible.any():
+        return {}
+    with cluster.without(kept_for(state, decision.pod)):
+        return profile_for(decision.policy, state.plugins).score(decision.pod, cluster, feasible)
+
+
+def heed_own_taints(state: State, decision: Decision) -> None:
+    """Moorage ignores the taints of its own claims, but no other scheduler does."""
+    pod, nodes, verdict = decision.pod, state.cluster.nodes, decision.verdict
+    if state.cluster.policies.binds(pod.scheduler_name):
+        return
+    closed = nodes.where(lambda n: not all(tolerated(t, pod.tolerations) for t in n.own_taints))
+    if not closed.any():
+        return
+    verdict.add("Claims", Refusal("node(s) were reserved or held for another pod", closed))
+    decision.best = decision.node = None
+    if verdict.feasible.any():
+        total = sum(scores(state, decision).values(), np.zeros(nodes.size))
+        decision.best = verdict.feasible & (total == total[verdict.feasible].max())
+        decision.node = nodes[int(decision.best.argmax())].name
+
+
+def plan_room(state: State, decision: Decision, right: Right, now: float) -> Plan | NoPlan:
+    search = Planner(state, decision, right, now).search()
+    try:
+        while True:
+            next(search)
+    except StopIteration as done:
+        plan: Plan | NoPlan = done.value
+        return plan

@@ -1,0 +1,7 @@
+"""What all answers have in common."""
+
+import msgspec
+
+
+class Report(msgspec.Struct, frozen=True, rename="camel"):
+    """Part of an answer. Its fields are those of `-o json`, so their names must not change."""

@@ -1,0 +1,76 @@
+"""How full each node is, and for whom room is kept there."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+from moorage.model.meta import moment
+from moorage.model.node import Node
+from moorage.model.quantity import CPU, MEMORY, PODS
+from moorage.placement.state import State
+from moorage.preview.report import Report
+
+
+class Fill(Report, frozen=True):
+    """In millicores, bytes or pods."""
+
+    requested: int
+    kept: int  # for pods that aren't there yet
+    allocatable: int
+
+
+class Claim(Report, frozen=True):
+    kind: Literal["Reservation", "Hold"]
+    owner: str
+    until: datetime
+
+
+class NodeUsage(Report, frozen=True):
+    name: str
+    ready: bool
+    unschedulable: bool
+    cpu: Fill
+    memory: Fill
+    pods: Fill
+    claims: list[Claim]
+    taints: list[str]
+
+
+class Usage(Report, frozen=True):
+    nodes: list[NodeUsage]
+
+
+def usage(state: State) -> Usage:
+    nodes = sorted(state.cluster.nodes, key=lambda node: node.name)
+    return Usage([_usage_of(node, state) for node in nodes])
+
+
+def _usage_of(node: Node, state: State) -> NodeUsage:
+    pods = [booking.pod for booking in state.cluster.ledger.on(node.name)]
+
+    def fill(resource: str) -> Fill:
+        return Fill(
+            requested=sum(pod.requests[resource] for pod in pods if not pod.ghost),
+            kept=sum(pod.requests[resource] for pod in pods if pod.ghost),
+            allocatable=node.allocatable.get(resource, 0),
+        )
+
+    return NodeUsage(
+        name=node.name,
+        ready=node.ready,
+        unschedulable=node.unschedulable,
+        cpu=fill(CPU),
+        memory=fill(MEMORY),
+        pods=fill(PODS),
+        claims=list(_claims(node.name, state)),
+        taints=[str(taint) for taint in node.taints + node.own_taints],
+    )
+
+
+def _claims(node: str, state: State) -> Iterator[Claim]:
+    if reservation := state.claims.reservation_on(node):
+        yield Claim("Reservation", str(reservation.pod), moment(reservation.until))
+    for hold in state.claims.holds_on(node):
+        workload = hold.home.homes.workload
+        owner = f"{workload.kind} {workload.namespace}/{workload.name}"
+        yield Claim("Hold", owner, moment(hold.until))
