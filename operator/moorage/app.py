@@ -1,7 +1,9 @@
 """Wires the operator together."""
 
 import asyncio
-from contextlib import AsyncExitStack
+import ssl
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,22 @@ Address = tuple[str, int]
 class Webhook:
     address: Address
     cert_dir: Path
+
+    @property
+    def key_pair(self) -> tuple[Path, Path]:
+        return self.cert_dir / "tls.crt", self.cert_dir / "tls.key"
+
+    async def check(self) -> None:
+        """Raises SetupError unless it can be served. Kopf would fail with a traceback."""
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(*self.key_pair)
+        except OSError as error:
+            message = f"Can't load tls.crt and tls.key from {self.cert_dir}: {error.strerror}."
+            raise SetupError(message) from error
+        host, port = self.address
+        with _listening_on(port):
+            loop = asyncio.get_running_loop()
+            (await loop.create_server(asyncio.Protocol, host or None, port)).close()
 
 
 @dataclass(frozen=True)
@@ -64,16 +82,14 @@ class Operator:
             await access.check(
                 client, (*access.TO_SCHEDULE, *access.to_lead(*self._settings.lease))
             )
+        if self._settings.webhook:
+            await self._settings.webhook.check()
         async with AsyncExitStack() as stack:
-            if address := self._settings.http_address:
-                try:
-                    await stack.enter_async_context(
-                        probes.serving(*address, self._leadership, self._ready)
-                    )
-                except OSError as error:
-                    raise SetupError(
-                        f"Can't listen on port {address[1]}: {error.strerror}."
-                    ) from error
+            if self._settings.http_address:
+                host, port = self._settings.http_address
+                with _listening_on(port):
+                    serving = probes.serving(host, port, self._leadership, self._ready)
+                    await stack.enter_async_context(serving)
             await kopf.operator(
                 registry=self.registry, standalone=True, clusterwide=True, stop_flag=self._stopping
             )
@@ -90,12 +106,9 @@ class Operator:
         # Not awaited: Kopf starts the webhook only once this handler has returned.
         self._tasks.append(asyncio.create_task(self._leadership.run(self._stopping)))
         if self._adopter and (webhook := self._settings.webhook):
-            host, port = webhook.address
+            (host, port), (certificate, key) = webhook.address, webhook.key_pair
             settings.admission.server = kopf.WebhookServer(
-                addr=host or None,
-                port=port,
-                certfile=webhook.cert_dir / "tls.crt",
-                pkeyfile=webhook.cert_dir / "tls.key",
+                addr=host or None, port=port, certfile=certificate, pkeyfile=key
             )
             self._tasks.append(asyncio.create_task(self._adopter.run()))
         for task in self._tasks:  # half an operator is worse than a restart
@@ -106,3 +119,11 @@ class Operator:
         for task in self._tasks[1:]:
             task.cancel()
         await asyncio.wait(self._tasks)
+
+
+@contextmanager
+def _listening_on(port: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(f"Can't listen on port {port}: {error.strerror}.") from error

@@ -25,9 +25,6 @@ rules:
   - apiGroups: [moorage.dev]
     resources: [schedulingpolicies, stickyplacements]
     verbs: [list, watch]
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [list, watch]
 
   # Binding pods and their volumes, and saying what happened.
   - apiGroups: [""]

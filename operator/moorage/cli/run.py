@@ -78,9 +78,6 @@ def run(
     if webhook_address or webhook_cert_dir:
         if not (webhook_address and webhook_cert_dir):
             raise click.UsageError("--webhook-address and --webhook-cert-dir go together")
-        for name in ("tls.crt", "tls.key"):
-            if not (webhook_cert_dir / name).is_file():
-                raise click.UsageError(f"{webhook_cert_dir} has no {name}")
         webhook = app.Webhook(webhook_address, webhook_cert_dir)
     caps = Caps(max_evictions_per_minute, max_tainted_nodes_percent)
     logs.configure(log_format, log_level)

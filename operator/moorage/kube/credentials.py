@@ -8,7 +8,6 @@ import time
 from dataclasses import dataclass
 from functools import lru_cache
 
-import yaml
 from kubernetes.client.configuration import Configuration
 from kubernetes.config import incluster_config, kube_config
 from kubernetes.config.config_exception import ConfigException
@@ -42,7 +41,7 @@ class Login:
             if not self._in_cluster:
                 self._pin_context()
             self.credentials = self._load()
-        except (ConfigException, OSError, yaml.YAMLError, TypeError, KeyError) as error:
+        except Exception as error:  # the loader raises whatever a malformed file leads it to
             source = "the service account" if self._in_cluster else self._path or "~/.kube/config"
             cause = " ".join(str(error).split())
             advice = "Point KUBECONFIG or --kubeconfig at a cluster."
@@ -78,10 +77,13 @@ class Login:
 
     def _load(self) -> Credentials:
         config = Configuration()
+        config.host = ""  # or else it would be http://localhost
         if self._in_cluster:
             incluster_config.load_incluster_config(config)
         else:
             kube_config.load_kube_config(self._path, self._context, config, persist_config=False)
+        if not config.host:
+            raise ConfigException("its context names no server")
         token = config.api_key.get("BearerToken")
         return Credentials(
             server=config.host.rstrip("/"),

@@ -12,7 +12,7 @@ import msgspec
 from moorage.kube.client import Client
 from moorage.kube.errors import ApiError
 from moorage.kube.listing import Identity, accepting, decode, identify, pages
-from moorage.model.kinds import Kind
+from moorage.model.kinds import POLICIES, Kind
 from moorage.model.meta import Key
 
 log = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 _WATCH_SECONDS = 30  # a short watch shows up a dead connection soon
+_REPLAY_SECONDS = 0.25  # for a resumed watch to bring what was missed, or to say that it can't
 _LONGEST_PAUSE = 2
 
 
@@ -61,6 +62,7 @@ class Mirror(Generic[_T]):
         self._broke = broke
         self._copies: dict[Key, _Copy[_T]] = {}
         self._version = ""
+        self._pause = 0.0  # before the next try; 0 while all is well
         self.kind = kind
         self.current = asyncio.Event()  # clear while changes may be going unseen
         self.heard = time.monotonic()  # when the API server last gave a good answer
@@ -69,27 +71,31 @@ class Mirror(Generic[_T]):
         return self._copies[key].version
 
     async def run(self) -> None:
-        pause = 0.0
         while True:
             try:
                 if not self._version:
                     await self._list()
                 await self._watch()
-                pause = 0
+                continue
+            except msgspec.DecodeError as error:  # something else answers for the API server
+                failure = ApiError(0, f"unreadable reply: {error}")
             except ApiError as error:
-                self._recover(error, first=not pause)
-                pause = min(pause * 2 or 0.05, _LONGEST_PAUSE)
-                await asyncio.sleep(max(pause, error.retry_after))
+                failure = error
+            self._recover(failure)
+            await asyncio.sleep(max(self._pause, failure.retry_after))
 
-    def _recover(self, error: ApiError, first: bool) -> None:
+    def _recover(self, error: ApiError) -> None:
         self._broke()
-        if first:
+        if not self._pause:
             log.warning("Lost the watch on %s: %s", self.kind.plural, error)
+        self._pause = min(self._pause * 2 or 0.05, _LONGEST_PAUSE)
         # 504 is the answer to a version from the future, as after etcd is restored.
-        if error.status in (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT):
+        lost = (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT)
+        if self._version and error.status in lost:
+            log.info("Listing %s again: %s", self.kind.plural, error)
             self._version = ""
-        if error.status == HTTPStatus.NOT_FOUND:  # its CRD is gone, and so is every object
-            self._keep_only(set())
+        if error.status == HTTPStatus.NOT_FOUND and self.kind.group == POLICIES.group:
+            self._keep_only(set())  # its CRD is gone, and so is every object
             self._hear()
         else:
             self.current.clear()
@@ -103,6 +109,7 @@ class Mirror(Generic[_T]):
             self.heard = time.monotonic()
         self._keep_only(seen)
         self._version = page.metadata.resource_version
+        self._hear()
 
     async def _watch(self) -> None:
         query = {
@@ -117,12 +124,15 @@ class Mirror(Generic[_T]):
         async with self._client.open(
             "GET", self.kind.path(), query=query, accept=accept, seconds=_WATCH_SECONDS + 10
         ) as response:
-            self._hear()
-            rest = b""
-            async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
-                for line in lines:
-                    self._handle(_decode_event(line))
+            caught_up = asyncio.get_running_loop().call_later(_REPLAY_SECONDS, self._catch_up)
+            try:
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    for line in lines:
+                        self._handle(_decode_event(line))
+            finally:
+                caught_up.cancel()
         if time.monotonic() - began < 1:  # don't spin on a server that hangs up at once
             await asyncio.sleep(0.1)
 
@@ -164,6 +174,10 @@ class Mirror(Generic[_T]):
     def _report(self, old: _T | None, new: _T | None) -> None:
         if old is not None or new is not None:
             self._changed(old, new)
+
+    def _catch_up(self) -> None:
+        self._pause = 0
+        self._hear()
 
     def _hear(self) -> None:
         self.heard = time.monotonic()

@@ -43,7 +43,7 @@ class Intake:
             self._unoffered[pod.uid] = now
 
     def admit_all(self, now: float) -> None:
-        """For the pods that came before this term, or before their scheduler name was served."""
+        """For the pods that came before this term, their namespace or their scheduler's name."""
         for pod in sorted(self._state.unbound.values(), key=lambda pod: pod.created):
             if not self._waits_for_moorage(pod):
                 self._queue.remove(pod.uid)
@@ -58,8 +58,13 @@ class Intake:
             self.offer(uid, now)
 
     def _waits_for_moorage(self, pod: Pod) -> bool:
-        ready = pod.uid in self._state.unbound and not (pod.gated or pod.terminating)
-        return ready and self._state.cluster.policies.binds(pod.scheduler_name)
+        policies = self._state.cluster.policies
+        return (
+            pod.uid in self._state.unbound
+            and not (pod.gated or pod.terminating)
+            and policies.binds(pod.scheduler_name)
+            and pod.namespace in policies.namespaces  # its labels say which policy governs
+        )
 
     def _admit(self, pod: Pod, now: float) -> None:
         self._queue.add(pod, now)

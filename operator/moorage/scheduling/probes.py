@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from moorage.model.taint import OWN_TAINTS
@@ -34,7 +35,7 @@ async def serving(
         _read_gauges(leadership)
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
-    app = web.Application()
+    app = web.Application(middlewares=[_hang_up])
     app.add_routes(
         [web.get("/healthz", healthz), web.get("/readyz", readyz), web.get("/metrics", exposition)]
     )
@@ -45,6 +46,14 @@ async def serving(
         yield
     finally:
         await runner.cleanup()
+
+
+@web.middleware
+async def _hang_up(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """On its way out, Kopf would wait five seconds for a scraper's idle connection."""
+    response = await handler(request)
+    response.force_close()
+    return response
 
 
 def _read_gauges(leadership: Leadership) -> None:

@@ -56,10 +56,8 @@ class Queue:
         """Queue a new pod, or give a parked one another try."""
         entry = self._entries.get(pod.uid)
         if entry is None:
-            marked = pod.unscheduled.last_transition_time if pod.unscheduled else None
-            tried_before = marked and pod.unscheduled and pod.unscheduled.reason == "Unschedulable"
-            since = min(marked.timestamp(), now) if marked and tried_before else now
-            entry = self._entries[pod.uid] = Entry(pod.uid, pod.priority, now, since)
+            entry = Entry(pod.uid, pod.priority, now, _first_tried(pod, now))
+            self._entries[pod.uid] = entry
             self.sizes[entry.stage] += 1
             self._activate(entry)
         elif entry.stage is Stage.PARKED:
@@ -86,7 +84,7 @@ class Queue:
     def park(self, entry: Entry, topics: frozenset[Topic], until: float | None, now: float) -> None:
         """Set a pod aside until one of the topics changes, or the time comes."""
         self._move(entry, Stage.PARKED)
-        entry.topics = topics
+        entry.topics, entry.errors = topics, 0
         self._parked.enter(topics, entry)
         self._set_timer(entry, min(until or now + _FLUSH_SECONDS, now + _FLUSH_SECONDS))
 
@@ -100,9 +98,11 @@ class Queue:
     def wake(self, concerned: Callable[[frozenset[Topic]], bool]) -> None:
         rest = min(_REST_PER_POD * self.sizes[Stage.PARKED], _LONGEST_REST)
         woken = [e for es in self._parked.values() if concerned(next(iter(es)).topics) for e in es]
-        for entry in sorted(woken, key=lambda entry: entry.queued):
+        due = 0.0
+        for entry in sorted(woken, key=lambda entry: (-entry.priority, entry.queued)):
+            due = max(due, entry.tried + rest)  # nobody overtakes a pod that is still resting
             self._move(entry, Stage.BACKOFF)
-            self._set_timer(entry, entry.tried + rest)
+            self._set_timer(entry, due)
 
     @property
     def kinds_of_wait(self) -> int:
@@ -124,3 +124,11 @@ class Queue:
         self.sizes[entry.stage] -= 1
         self.sizes[stage] += 1
         entry.stage, entry.ticket = stage, next(self._tickets)
+
+
+def _first_tried(pod: Pod, now: float) -> float:
+    """An earlier leader's mark counts, so that a failover doesn't start a wait afresh."""
+    mark = pod.unscheduled
+    if mark and mark.reason == "Unschedulable" and mark.last_transition_time:
+        return min(mark.last_transition_time.timestamp(), now)
+    return now
