@@ -1,0 +1,86 @@
+"""The chart's webhook, called by the real API server at a loopback address."""
+
+import base64
+import shutil
+
+import yaml
+
+from moorage.sandbox import free_port, helm
+from tests.support import ROOT, daemon_set, deployment, node, pod, policy, wait_for
+
+DEFAULT = "default-scheduler"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def webhook_at(port, certificate):
+    rendered = helm("template", "moorage", ROOT / "helm/moorage", "--namespace=moorage")
+    kind = "MutatingWebhookConfiguration"
+    [manifest] = [each for each in yaml.safe_load_all(rendered) if each and each["kind"] == kind]
+    [hook] = manifest["webhooks"]
+    hook["timeoutSeconds"] = 5
+    hook["clientConfig"] = {
+        "url": f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}",
+        "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+    }
+    return manifest
+
+
+def test_pods_are_adopted_and_never_blocked(cluster, tmp_path):
+    def created(manifest):
+        return cluster.api.request("POST", cluster.api.path("Pod"), manifest, dryRun="All")["spec"]
+
+    credentials, port = cluster.sandbox.credentials, free_port()
+    for file in (credentials.certificate, credentials.key):
+        shutil.copy(file, tmp_path)
+    pool = {"matchLabels": {"pool": "shop"}}
+    cluster.add(
+        node("outside", cpu="64"),
+        node("inside", labels={"pool": "shop"}),
+        policy("shop", adopt=True, namespaceSelector=cluster.selector, nodeSelector=pool),
+        webhook_at(port, credentials.certificate),
+    )
+    operator = cluster.start_operator(
+        f"--webhook-address=127.0.0.1:{port}", f"--webhook-cert-dir={tmp_path}"
+    )
+    plain = pod("plain", scheduler=DEFAULT)
+    wait_for(lambda: created(plain)["schedulerName"] == "moorage", "the webhook to be called")
+    assert operator.get("/readyz")[0] == 200
+
+    # A controller's pods have no name yet.
+    cluster.add(deployment("web", replicas=2, scheduler=DEFAULT))
+    assert cluster.wait_until_running("web", 2) == {"inside": 2}
+    assert {each["spec"]["schedulerName"] for each in cluster.pods("web")} == {"moorage"}
+
+    # The pool joins the pod's own terms, and the rest of its affinity is kept.
+    in_pool = {"key": "pool", "operator": "In", "values": ["shop"]}
+    own = {"key": "disk", "operator": "Exists"}
+    by_name = {"key": "metadata.name", "operator": "NotIn", "values": ["outside"]}
+    wishes = {
+        "preferredDuringSchedulingIgnoredDuringExecution": [
+            {"weight": 1, "preference": {"matchExpressions": [own]}}
+        ]
+    }
+    terms = [{"matchExpressions": [own]}, {"matchFields": [by_name]}]
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}} | wishes}
+    narrowed = [
+        {"matchExpressions": [own, in_pool]},
+        {"matchExpressions": [in_pool], "matchFields": [by_name]},
+    ]
+    assert created(pod("choosy", scheduler=DEFAULT, affinity=affinity))["affinity"] == {
+        "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": narrowed}} | wishes
+    }
+    assert created(plain)["affinity"] == {
+        "nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [{"matchExpressions": [in_pool]}]}}
+    }
+
+    cluster.add(daemon_set("agent", scheduler=DEFAULT))
+    assert cluster.wait_until_running("agent", 2) == {"inside": 1, "outside": 1}
+    assert cluster.within("elsewhere").api.create(plain)["spec"]["schedulerName"] == DEFAULT
+
+    # The API server accepts the year 0, but the handler raises on it.
+    when = {"type": "Odd", "status": "True", "lastTransitionTime": "0000-01-01T00:00:00Z"}
+    assert created(plain | {"status": {"conditions": [when]}})["schedulerName"] == DEFAULT
+    assert "Can't consider a pod for adoption" in operator.log
+
+    assert operator.terminate(timeout=5) == 0
+    assert created(plain)["schedulerName"] == DEFAULT
