@@ -34,7 +34,7 @@ def match_claims(claims: Sequence[VolumeClaim], cluster: Cluster) -> Match:
     nodes, storage = cluster.nodes, cluster.storage
     match = Match(np.zeros(nodes.size, dtype=bool), np.zeros(nodes.size, dtype=bool), [], [])
     indexes: dict[str, int] = {}
-    for claim in sorted(claims, key=lambda claim: claim.size):
+    for claim in sorted(claims, key=lambda claim: (not claim.selected_node, claim.size)):
         promise = storage.promised_to(claim)
         pinned = promise.node if promise and not promise.volume else claim.selected_node
         kept = promise.volume if promise else _kept_for(claim, storage)
@@ -51,12 +51,12 @@ def match_claims(claims: Sequence[VolumeClaim], cluster: Cluster) -> Match:
 
         needs_new = pick == _NEW
         storage_class = storage.classes[claim.storage_class]
-        possible = _provisionable(storage_class, nodes)
         if pinned or kept:
-            possible = possible & (nodes.named(pinned) if pinned else False)
-        match.unmet |= needs_new & ~possible
+            match.unmet |= ~nodes.named(pinned) if pinned else needs_new
+        # A node is refused for the first claim that it fails.
+        match.unmet |= needs_new & ~_provisionable(storage_class, nodes) & ~match.too_small
         match.too_small |= needs_new & ~_has_capacity(claim, storage_class, cluster)
-    match.too_small &= ~match.unmet
+        match.too_small &= ~match.unmet
     return match
 
 
