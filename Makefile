@@ -4,7 +4,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: help demo lint test test-engine test-slow e2e bench
+.PHONY: help demo lint test test-engine test-slow differential e2e bench
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/make \1|\2/p' Makefile | awk -F'|' '{printf "%-18s%s\n", $$1, $$2}'
@@ -26,6 +26,9 @@ test-engine: $(VENV)/dev.installed ## run the tests that need no cluster
 
 test-slow: $(VENV)/dev.installed ## run the tests that must wait long
 	$(BIN)/pytest --ignore=tests/e2e -m slow $(ARGS)
+
+differential: $(VENV)/dev.installed ## compare Moorage's verdicts on 5,000 pods with kube-scheduler's
+	PODS=$(or $(PODS),5000) $(BIN)/pytest tests/differential --capture=no $(ARGS)
 
 e2e: $(VENV)/dev.installed ## install the chart on a real kubelet; needs root
 	$(BIN)/pytest tests/e2e $(ARGS)
