@@ -27,7 +27,7 @@ _OWN_HOLDS = 32  # each costs a what-if, and a pod nearly always takes the first
 
 def decide(state: State, pod: Pod, now: float, since: float | None = None) -> Decision:
     """Changes nothing. `since` is when the pod was first tried."""
-    cluster = state.cluster
+    cluster, since = state.cluster, now if since is None else since
     policy = cluster.policies.governing(pod)
     try:
         profile = profile_for(policy, state.plugins)
@@ -35,9 +35,7 @@ def decide(state: State, pod: Pod, now: float, since: float | None = None) -> De
             decision = Decision(pod, policy, profile.judge(pod, cluster))
             decision.retry_at = state.refusals.bar(pod, decision.verdict, now)
             if policy.sticky and not pod.tied_to_node and not decision.verdict.blocker:
-                _steer(
-                    state, decision, profile, policy.sticky, now, now if since is None else since
-                )
+                _steer(state, decision, profile, policy.sticky, now, since)
             if decision.verdict.feasible.any():
                 _choose(state, decision, profile, now)
             return decision
@@ -52,9 +50,7 @@ def commit(state: State, decision: Decision, now: float) -> None:
     if decision.node:
         state.book(decision.pod, decision.node, decision.volumes, now)
     else:
-        state.registry.await_home(
-            decision.pod.uid, decision.homing.home if decision.homing else None
-        )
+        state.registry.await_home(decision.pod, decision.homing.home if decision.homing else None)
 
 
 def still_fits(state: State, uid: str) -> bool:

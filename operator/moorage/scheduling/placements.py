@@ -116,9 +116,8 @@ class Placements:
 
     def _failed(self, key: Key, error: ApiError) -> bool:
         """Returns whether that is the end of it, as it is when the namespace is going away."""
-        if key[0] not in self._state.cluster.policies.namespaces or "being terminated" in str(
-            error
-        ):
+        namespaces = self._state.cluster.policies.namespaces
+        if key[0] not in namespaces or "being terminated" in str(error):
             return True
         if not error.outdated:
             log.warning("Can't write StickyPlacement %s: %s", "/".join(key), error)
@@ -148,7 +147,8 @@ class Placements:
         }
         method, path = ("PUT", key) if known else ("POST", key[:1])
         reply = await self._client.send(method, STICKY_PLACEMENTS.path(*path), body)
-        self._known[key] = STICKY_PLACEMENTS.decode(reply)
+        if self._known.get(key) is known:  # or else the watch has shown it deleted meanwhile
+            self._known[key] = STICKY_PLACEMENTS.decode(reply)
 
     async def _delete(self, key: Key) -> None:
         if known := self._known.get(key):

@@ -17,7 +17,7 @@ class Home:
     node: str
     pods: dict[str, Pod] = field(default_factory=dict)  # more than one during a handover
     vacated: float = 0
-    heir: str = ""  # the UID of a pod that waits for it
+    heirs: dict[str, Revision] = field(default_factory=dict)  # the pods that wait for it, by UID
     proven: bool = False  # a pod has really been bound here
     replaces: "Home | None" = None  # kept until it is proven, in case the Binding fails
     shelf: Hashable = None  # None once it is forgotten; its pods may linger
@@ -29,6 +29,10 @@ class Home:
     @property
     def forgotten(self) -> bool:
         return self.shelf is None
+
+    def awaited_by_a_peer(self, uid: str, revision: Revision) -> bool:
+        """Only a peer's wait closes a home: a rollout replaces waiting pods like any others."""
+        return uid not in self.heirs and not all(map(revision.succeeds, self.heirs.values()))
 
 
 class Loss(NamedTuple):
@@ -60,8 +64,8 @@ class Homes:
     def on(self, node: str) -> list[Home]:
         return list(self._by_node.get(node, ()))
 
-    def by_node(self) -> dict[str, list[Home]]:
-        return self._by_node
+    def nodes(self) -> list[str]:
+        return list(self._by_node)
 
     def vacant(self) -> list[Home]:
         return list(self._shelves.get(_VACANT, ()))
@@ -73,15 +77,16 @@ class Homes:
         for shelf in sorted(ranks, key=ranks.__getitem__):
             homes = self._shelves[shelf]
             for home in reversed(homes) if shelf == _VACANT else homes:
-                if home.heir in ("", pod.uid):
+                if not home.awaited_by_a_peer(pod.uid, revision):
                     yield home
 
     def admit(self, pod: Pod, node: str, moving: bool) -> Home:
         """Give the pod a home on the node. If it is `moving`, a new one replaces an open one."""
         revision = revision_of(pod)
-        ranks = {h: rank for h in self.on(node) if (rank := _rank(h.shelf, revision)) is not None}
+        free = (home for home in self.on(node) if not home.awaited_by_a_peer(pod.uid, revision))
+        ranks = {home: rank for home in free if (rank := _rank(home.shelf, revision)) is not None}
         if ranks:
-            home = min(ranks, key=lambda h: (h.heir not in ("", pod.uid), ranks[h], -h.vacated))
+            home = min(ranks, key=lambda home: (ranks[home], -home.vacated))
         else:
             home = Home(self, node, replaces=next(self.open_to(pod), None) if moving else None)
             if home.replaces:
@@ -143,7 +148,10 @@ class Homes:
 
 
 def _rank(shelf: Hashable, revision: Revision) -> float | None:
-    """Terminating pods' homes come first, then older revisions', then vacant ones."""
+    """Terminating pods' homes come first, then other revisions', then vacant ones.
+
+    The shelf of a home with live pods is the set of their revisions. None means that it is taken.
+    """
     if isinstance(shelf, frozenset):
         return len(shelf) if all(map(revision.succeeds, shelf)) else None
     return 0 if shelf == _LEAVING else float("inf")

@@ -22,9 +22,10 @@ from moorage.model.sticky import (
 from moorage.placement.cluster import Cluster
 from moorage.placement.ledger import Booking
 from moorage.placement.sticky.homes import Home, Homes, Loss
-from moorage.placement.sticky.workload import workload_of
+from moorage.placement.sticky.workload import revision_of, workload_of
 
 _BRIEFLY = 600  # seconds to remember an ungoverned workload's homes, and why a home was lost
+_NODE_GONE = "the node is gone"
 
 
 class Registry:
@@ -85,7 +86,7 @@ class Registry:
         if kept:
             self._residents[pod.uid] = tuple(kept.values())
         self.update(booking)
-        self.await_home(pod.uid, None)
+        self._stop_awaiting(pod.uid)
 
     def update(self, booking: Booking) -> None:
         """Note that a pod is confirmed, or terminating."""
@@ -93,9 +94,11 @@ class Registry:
             home.homes.update(home, booking.pod, booking.confirmed)
 
     def unfollow(self, uid: str, now: float) -> None:
-        self.await_home(uid, None)
+        self._stop_awaiting(uid)
         for home in self._residents.pop(uid, ()):
             home.homes.leave(home, uid, now)
+            if not self._cluster.nodes.get(home.node):  # it went before the pod was first seen
+                home.homes.forget(home, Loss(home.node, _NODE_GONE, now))
 
     def follow_all(self, now: float) -> None:
         """Catch up with a change to the policies, or to the namespaces that they cover."""
@@ -105,27 +108,29 @@ class Registry:
             for booking in sorted(pods, key=lambda booking: booking.pod.created):
                 self.follow(booking, now)
 
-    def await_home(self, uid: str, home: Home | None) -> None:
+    def await_home(self, pod: Pod, home: Home | None) -> None:
         """Keep a home for a pod that waits for it, so that its siblings look elsewhere."""
-        old = self._awaited.pop(uid, None)
-        if old and old is not home:
-            old.heir = ""
-            self._cluster.journal.topics.add(old.homes.workload)
+        if self._awaited.get(pod.uid) is not home:
+            self._stop_awaiting(pod.uid)
         if home:
-            self._awaited[uid], home.heir = home, uid
+            self._awaited[pod.uid] = home
+            home.heirs[pod.uid] = revision_of(pod)
 
     def give_up(self, pod: Pod, why: str, now: float) -> None:
         """Forget the pod's home, unless its policy requires it."""
-        sticky = self._cluster.policies.governing(pod).sticky
-        if sticky and sticky.mode == "Preferred" and (home := self.home_of(pod)):
+        sticky, home = self._cluster.policies.governing(pod).sticky, self.home_of(pod)
+        if not sticky or sticky.mode == "Required" or not home or not home.proven:
+            return
+        if not (sticky.together and any(other.uid != pod.uid for other in home.active)):
             home.homes.forget(home, Loss(home.node, why, now))
 
     def lose_node(self, node: str, now: float) -> None:
         for homes in self._workloads.values():
             for home in homes.on(node):
-                homes.forget(home, Loss(node, "the node is gone", now))
+                homes.forget(home, Loss(node, _NODE_GONE, now))
 
     def forget(self, workload: Workload) -> None:
+        """Forget the homes in which no pod lives."""
         homes = self.homes(workload)
         for home in [home for home in homes if not home.active]:
             homes.forget(home)
@@ -137,7 +142,7 @@ class Registry:
                 self._review_policy(homes)
             for home in homes.vacant():
                 remember = homes.remember if homes.policy else _BRIEFLY
-                if not home.heir and home.vacated + remember <= now:
+                if not home.heirs and home.vacated + remember <= now:
                     homes.forget(home)
             homes.losses[:] = (loss for loss in homes.losses if loss.when + _BRIEFLY > now)
             if not homes and not homes.losses:
@@ -173,20 +178,27 @@ class Registry:
         vacant = []
         for home in sorted(spec.homes, key=lambda home: home.vacated_at is not None):
             known[home.node] -= 1
+            if known[home.node] >= 0:
+                continue
             if home.node in gone:
-                homes.losses.append(Loss(home.node, "the node is gone", now))
-            elif known[home.node] < 0:
+                homes.losses.append(Loss(home.node, _NODE_GONE, now))
+            else:
                 vacated = home.vacated_at.timestamp() if home.vacated_at else now
-                vacant.append((min(vacated, now), home.node))
+                vacant.append((min(max(vacated, 0), now), home.node))  # anyone may have written it
         for vacated, node in sorted(vacant):
             homes.remember_vacant(node, vacated)
         return f"it named nodes that are gone: {', '.join(sorted(gone)[:10])}" if gone else ""
 
+    def _stop_awaiting(self, uid: str) -> None:
+        if home := self._awaited.pop(uid, None):
+            del home.heirs[uid]
+            self._cluster.journal.topics.add(home.homes.workload)
+
     def _review_policy(self, homes: Homes) -> None:
         policies = self._cluster.policies
-        pods = [pod for home in homes for pod in home.pods.values()]
         policy = policies.get(homes.policy)
-        if pods and not any(policies.governing(pod).sticky for pod in pods):
+        governed = (policies.governing(pod).sticky for home in homes for pod in home.pods.values())
+        if any(home.pods for home in homes) and not any(governed):
             homes.policy = ""
         elif policy and policy.sticky and policy.sticky.remember_seconds != homes.remember:
             homes.remember = policy.sticky.remember_seconds

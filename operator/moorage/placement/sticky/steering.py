@@ -1,14 +1,14 @@
 """Decides whether a sticky pod goes home, waits for its home, or moves."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum
+from itertools import chain
 
 from moorage.model.pod import Pod
 from moorage.model.policy import Sticky
 from moorage.model.sticky import Workload
 from moorage.placement.cluster import Cluster
-from moorage.placement.ledger import Booking
 from moorage.placement.queries import claim_tag
 from moorage.placement.sticky.homes import Home, Homes
 from moorage.placement.verdict import Verdict
@@ -46,28 +46,38 @@ class Steering:
             return pinned
 
         first = None
-        for home in self.homes.open_to(self.pod):
-            if not self.cluster.nodes.get(home.node):
-                continue
+        for home in self._candidates():
             if self._feasible(home.node):
                 return self._homing(Course.RETURNED, home.node)
-            if not home.active and self._fits_without(home.node, self._terminating(home)):
+            if self._fits_without(home.node, self._terminating_on(home.node)):
                 why = "the pod that it replaces is still terminating"
                 return self._homing(Course.WAITING, home.node, why, home=home)
             first = first or home
 
         if first is None:
             if self.homes.losses:
-                return self._homing(Course.MOVED, *self.homes.losses[-1][:2])
+                loss = self.homes.losses[-1]
+                return self._homing(Course.MOVED, loss.node, loss.why)
             return self._homing(Course.NEW)
         why = self._why_not(first.node)
         if self.sticky.mode == "Required":
-            if first.active and self._fits_without(first.node, self._bookings(first.pods)):
+            if first.active and self._fits_without(first.node, first.pods.values()):
                 why += "; the pod that it replaces is in the way, so set maxSurge: 0"
             return self._homing(Course.WAITING, first.node, why, home=first)
         if patient_until is not None and self.verdict.feasible.any():
             return self._homing(Course.WAITING, first.node, why, patient_until, first)
         return self._homing(Course.MOVED, first.node, why)
+
+    def _candidates(self) -> Iterator[Home]:
+        """The best open home on each node, best first."""
+        homes = self.homes.open_to(self.pod)
+        if self.sticky.together:  # an extra replica must not lead those that wait elsewhere
+            homes = chain(homes, self.homes)
+        seen = set()
+        for home in homes:
+            if home.node not in seen and self.cluster.nodes.get(home.node):
+                seen.add(home.node)
+                yield home
 
     def _sharing_a_disk(self) -> Homing | None:
         """On another node the pod would wait for a disk that its predecessor never lets go."""
@@ -89,11 +99,11 @@ class Steering:
         if not self.sticky.together:
             return None
         # Pods that another scheduler spread gather where most of them already are.
-        nodes = [node for node in self.homes.by_node() if self.cluster.nodes.get(node)]
+        nodes = [node for node in self.homes.nodes() if self.cluster.nodes.get(node)]
         lived_in = [node for node in nodes if any(home.active for home in self.homes.on(node))]
         if not lived_in:
             return None
-        node = min(lived_in, key=lambda node: (-len(self.homes.by_node()[node]), node))
+        node = min(lived_in, key=lambda node: (-len(self.homes.on(node)), node))
         return self._pinned_to(node, "the workload's other pods are there")
 
     def _pinned_to(self, node: str, because: str) -> Homing:
@@ -101,17 +111,15 @@ class Steering:
             return self._homing(Course.RETURNED, node)
         return self._homing(Course.WAITING, node, f"{self._why_not(node)}; {because}")
 
-    def _terminating(self, home: Home) -> list[Booking]:
-        """The workload's pods that are leaving the node, if the home's own pod is among them."""
-        siblings = (h for h in self.homes.on(home.node) if home.pods and not h.active)
-        return [booking for sibling in siblings for booking in self._bookings(sibling.pods)]
+    def _terminating_on(self, node: str) -> list[Pod]:
+        """In any home there, since a sibling may have taken the room that came free first."""
+        homes = self.homes.on(node)
+        return [pod for home in homes for pod in home.pods.values() if pod.terminating]
 
-    def _bookings(self, uids: Iterable[str]) -> list[Booking]:
-        return [booking for uid in uids if (booking := self.cluster.ledger.get(uid))]
-
-    def _fits_without(self, node: str, bookings: list[Booking]) -> bool:
-        refusals = self.verdict.at(self.cluster.nodes.row(node))
-        if not bookings or not all(refusal.curable for refusal in refusals):
+    def _fits_without(self, node: str, pods: Iterable[Pod]) -> bool:
+        bookings = [booking for pod in pods if (booking := self.cluster.ledger.get(pod.uid))]
+        row = self.cluster.nodes.row(node)
+        if not bookings or not all(refusal.curable for refusal in self.verdict.at(row)):
             return False
         with self.cluster.without(bookings):
             return self.fits(node)
