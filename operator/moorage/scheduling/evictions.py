@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import deque
 from dataclasses import dataclass
 from enum import Enum, auto
 from http import HTTPStatus
@@ -39,13 +38,14 @@ class Gate:
         self._client = client
         self._events = events
         self._state = state
-        self._recent = deque[float](maxlen=per_minute)
+        self._recent: dict[str, float] = {}  # when each pod was evicted, or may have been
         self.per_minute = per_minute
 
     def opens_for(self, evictions: int) -> float:
         """When this many evictions will be within the cap. A larger plan needs a whole minute's."""
-        too_many = len(self._recent) + min(evictions, self.per_minute) - self.per_minute
-        return self._recent[too_many - 1] + _WINDOW if too_many > 0 else 0
+        times = sorted(self._recent.values())
+        too_many = len(times) + min(evictions, self.per_minute) - self.per_minute
+        return times[too_many - 1] + _WINDOW if too_many > 0 else 0
 
     async def evict(self, victim: Pod, right: Right) -> Outcome:
         cap = right.rules.max_grace_period_seconds
@@ -56,24 +56,57 @@ class Gate:
             await pods.evict(self._client, victim, grace)
         except ApiError as error:
             log.warning("Can't evict %s for %s: %s", victim, right.pod, error)
-            return self._failed(victim, error)
-        self._recent.append(time.time())
+            if _is_refusal(error):
+                return self._refused(victim, error)
+            if not await self._is_leaving(victim):
+                return self._unclear(victim)
+        self._count(victim)
         log.info("Evicted %s from %s for %s", victim, victim.node, right.pod)
         metrics.EVICTIONS["evicted"].inc()
         note = f"Evicted from {victim.node} to make room for {right.pod}"
         self._events.record(victim, "Warning", "Preempted", "Preempting", note)
         return Outcome.EVICTED
 
-    def _failed(self, victim: Pod, error: ApiError) -> Outcome:
-        by_budget = "disruption budget" in str(error) or "PodDisruptionBudget" in str(error)
-        gone = error.status == HTTPStatus.NOT_FOUND or (error.outdated and "UID" in str(error))
-        if not gone:
+    async def _is_leaving(self, victim: Pod) -> bool:
+        """Ask, since a plan made before the watch shows this eviction could evict one too many."""
+        try:
+            current = await pods.read(self._client, victim)
+        except ApiError:
+            return False
+        return current is None or current.terminating
+
+    def _unclear(self, victim: Pod) -> Outcome:
+        self._state.evicted.discard(victim.uid)
+        self._count(victim)
+        metrics.EVICTIONS["error"].inc()
+        return Outcome.UNCLEAR
+
+    def _refused(self, victim: Pod, error: ApiError) -> Outcome:
+        if not _is_gone(error):
             self._state.evicted.discard(victim.uid)
-        if (error.transient and not by_budget) or (error.outdated and not gone):
-            self._recent.append(time.time())
-            metrics.EVICTIONS["error"].inc()
-            return Outcome.UNCLEAR
-        if self._state.cluster.ledger.get(victim.uid):
+        throttled = error.retry_after and not _names_a_budget(error)  # no fault of this victim's
+        if not throttled and self._state.cluster.ledger.get(victim.uid):
             self._state.unevictable[victim.uid] = time.time() + _SPARE_SECONDS
         metrics.EVICTIONS["refused"].inc()
         return Outcome.REFUSED
+
+    def _count(self, victim: Pod) -> None:
+        """By pod, so that the retries for one victim can't use up the cap."""
+        now = time.time()
+        self._recent = {uid: at for uid, at in self._recent.items() if at + _WINDOW > now}
+        self._recent[victim.uid] = now
+
+
+def _is_refusal(error: ApiError) -> bool:
+    """A pod under several budgets is refused with a 500."""
+    too_many = error.status == HTTPStatus.TOO_MANY_REQUESTS
+    return too_many or not error.transient or _names_a_budget(error)
+
+
+def _names_a_budget(error: ApiError) -> bool:
+    return "disruption budget" in str(error) or "PodDisruptionBudget" in str(error)
+
+
+def _is_gone(error: ApiError) -> bool:
+    """Whether the victim no longer exists, though a namesake may."""
+    return error.status == HTTPStatus.NOT_FOUND or (error.outdated and "UID" in str(error))

@@ -27,6 +27,8 @@ from moorage.scheduling.taints import Taints
 
 log = logging.getLogger(__name__)
 
+_Budgets = dict[str, dict[str, Budget]]  # by namespace, then name
+
 _RECHECK_SECONDS = 1
 
 
@@ -50,14 +52,14 @@ class Reservations:
         self._changed = changed
         self._victims: dict[str, tuple[str, ...]] = {}  # as last written; the watch may lag
         self._nominated: dict[str, Pod] = {}  # own pods that may show a nominatedNodeName
-        self.timed_out: dict[str, list[str]] = {}  # nodes, by the pod's UID
+        self.setbacks: dict[str, list[str]] = {}  # by UID: the nodes reserved for it in vain
 
     def observe(self, pod: Pod, exists: bool) -> None:
         if exists and pod.nominated and self._state.cluster.policies.binds(pod.scheduler_name):
             self._nominated[pod.uid] = pod
         if pod.uid not in self._state.unbound:
             self._victims.pop(pod.uid, None)
-            self.timed_out.pop(pod.uid, None)
+            self.setbacks.pop(pod.uid, None)
 
     def current(self, uid: str) -> Pod | None:
         """A pod that still waits, with every victim that it has had."""
@@ -85,8 +87,10 @@ class Reservations:
 
     def end_those_over(self, now: float) -> None:
         for reservation in list(self._state.claims.reservations.values()):
-            if why := self._why_over(reservation, now):
+            if why := self._why_over(reservation):
                 self.end(reservation, why)
+            elif now >= reservation.until:
+                self._give_up(reservation, "the pod was not bound within timeoutSeconds")
 
     async def clear_nominations(self) -> None:
         for uid in self._nominated.keys() - self._state.claims.reservations.keys():
@@ -106,7 +110,7 @@ class Reservations:
         except ApiError as error:
             log.warning("Can't go on making room for %s: %s", reservation.pod, error)
             if not error.transient and self._is_open(reservation):
-                self.end(reservation, str(error))
+                self._give_up(reservation, str(error))
         soonest = time.time() + _RECHECK_SECONDS
         return max(soonest, self._gate.opens_for(1)) if reservation.victims else soonest
 
@@ -129,21 +133,16 @@ class Reservations:
         await self._inputs.current()
         if not self._plan_again(reservation) or self._gate.opens_for(1) > time.time():
             return False
-        # The mirror may not yet show what the last eviction took from a budget.
-        namespaces = {victim.namespace for victim in reservation.victims}
-        budgets = self._state.cluster.budgets | {
-            namespace: {b.name: b async for b in read_all(self._client, BUDGETS, namespace)}
-            for namespace in namespaces
-        }
-        right = self._plan_again(reservation, budgets)
-        if not right or any(victim.namespace not in namespaces for victim in reservation.victims):
-            return right is not None
+        victims = reservation.victims
+        budgets = await self._read_budgets(victims)
+        if not (right := self._confirm(reservation, victims, budgets)):
+            return False
 
         # Written first, so that no crash can let the count fall short.
-        pod, victim = right.pod, reservation.victims[0]
+        pod, victim = right.pod, victims[0]
         await self._record(pod, tuple(dict.fromkeys((*pod.victims, victim.uid))))
         outcome = Outcome.REFUSED
-        if self._plan_again(reservation, budgets) and victim.uid == reservation.victims[0].uid:
+        if self._confirm(reservation, victims, budgets):
             outcome = await self._gate.evict(victim, right)
         if outcome is Outcome.REFUSED:
             await self._record(pod, pod.victims)
@@ -151,8 +150,24 @@ class Reservations:
             reservation.victims = reservation.victims[1:]
         return outcome is Outcome.EVICTED
 
+    async def _read_budgets(self, victims: tuple[Pod, ...]) -> _Budgets:
+        """The mirror may not yet show what the last eviction took from a budget."""
+        fresh = {
+            namespace: {b.name: b async for b in read_all(self._client, BUDGETS, namespace)}
+            for namespace in {victim.namespace for victim in victims}
+        }
+        return self._state.cluster.budgets | fresh
+
+    def _confirm(
+        self, reservation: Reservation, victims: tuple[Pod, ...], budgets: _Budgets
+    ) -> Right | None:
+        """After each wait: the right to evict, if the plan still has exactly these victims."""
+        right = self._plan_again(reservation, budgets)
+        same = [victim.uid for victim in victims] == [victim.uid for victim in reservation.victims]
+        return right if same else None
+
     def _plan_again(
-        self, reservation: Reservation, budgets: dict[str, dict[str, Budget]] | None = None
+        self, reservation: Reservation, budgets: _Budgets | None = None
     ) -> Right | None:
         """Bring the victims up to date, or release the node. Returns the right to evict, if due."""
         state, now = self._state, time.time()
@@ -185,7 +200,12 @@ class Reservations:
         self.end_those_over(time.time())
         return self._state.claims.reservations.get(reservation.pod.uid) is reservation
 
-    def _why_over(self, reservation: Reservation, now: float) -> str:
+    def _give_up(self, reservation: Reservation, why: str) -> None:
+        """The pod backs off, and then tries other nodes first."""
+        self.setbacks.setdefault(reservation.pod.uid, []).append(reservation.node)
+        self.end(reservation, why)
+
+    def _why_over(self, reservation: Reservation) -> str:
         cluster, uid = self._state.cluster, reservation.pod.uid
         pod = self._state.unbound.get(uid)
         if pod is None or pod.terminating:
@@ -195,7 +215,4 @@ class Reservations:
         right = right_of(pod, cluster.policies)
         if right is None or right.critical != reservation.critical:
             return "its policy has changed"
-        if now >= reservation.until:
-            self.timed_out.setdefault(uid, []).append(reservation.node)
-            return f"the pod was not bound within {right.rules.timeout_seconds} s"
         return ""

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import Literal
 
 from moorage.kube.events import Recorder
 from moorage.model.pod import Pod
@@ -24,21 +25,21 @@ log = logging.getLogger(__name__)
 
 _SLICE = 0.02  # seconds of planning before Bindings get a turn
 _REST = 4  # after a search that found nothing, ordinary preemption rests this many times as long
-_FIRST_PAUSE = 1
-_LONGEST_PAUSE = {True: 15, False: 120}  # for a critical pod, and for any other
-_TIMEOUT_PAUSE, _LONGEST_TIMEOUT_PAUSE = 5, 300
+_FIRST_PAUSE, _LONGEST_CRITICAL_PAUSE, _LONGEST_PAUSE = 1, 15, 120
+_SETBACK_PAUSE, _LONGEST_SETBACK_PAUSE = 5, 300
 
 
 @dataclass(slots=True)
 class _Candidate:
     uid: str
     since: float  # when it became unschedulable
-    rank: tuple[bool, int]  # whether it is critical, and its priority
+    priority: int
+    critical: bool = False
     due: float = 0
     planned: float = 0
     pause: float = 0
-    timeouts: int = 0
-    resumes: float = 0  # after the last timeout
+    setbacks: int = 0
+    resumes: float = 0  # after the last setback
     told: tuple[str, ...] = ()
 
 
@@ -90,7 +91,7 @@ class RoomMaker:
     def hurry(self) -> None:
         """Something has changed that may give critical pods a plan."""
         for candidate in self._candidates.values():
-            if candidate.rank[0]:
+            if candidate.critical:
                 self._hurry(candidate)
 
     async def run(self) -> None:
@@ -101,7 +102,7 @@ class RoomMaker:
             if not due:
                 await self._alarm.wait(min(map(self._due, self._candidates.values()), default=None))
                 continue
-            candidate = max(due, key=lambda c: (c.rank, -c.due, -c.since))
+            candidate = max(due, key=lambda c: (c.critical, c.priority, -c.due, -c.since))
             candidate.planned = now
             try:
                 candidate.due = await self._serve(candidate)
@@ -111,9 +112,8 @@ class RoomMaker:
             await asyncio.sleep(0)
 
     def _enlist(self, pod: Pod, since: float) -> None:
-        rank = self._state.cluster.policies.rescheduling(pod) is not None, pod.priority
-        candidate = self._candidates.setdefault(pod.uid, _Candidate(pod.uid, since, rank))
-        candidate.rank = rank
+        candidate = self._candidates.setdefault(pod.uid, _Candidate(pod.uid, since, pod.priority))
+        candidate.critical = self._state.cluster.policies.rescheduling(pod) is not None
         self._hurry(candidate)
 
     def _hurry(self, candidate: _Candidate) -> None:
@@ -121,13 +121,12 @@ class RoomMaker:
         self._alarm.ring()
 
     def _due(self, candidate: _Candidate) -> float:
-        urgent = candidate.rank[0] or candidate.uid in self._state.claims.reservations
+        urgent = candidate.critical or candidate.uid in self._state.claims.reservations
         return candidate.due if urgent else max(candidate.due, self._ordinary_rests_until)
 
     def _later(self, candidate: _Candidate) -> float:
-        candidate.pause = min(
-            candidate.pause * 2 or _FIRST_PAUSE, _LONGEST_PAUSE[candidate.rank[0]]
-        )
+        longest = _LONGEST_CRITICAL_PAUSE if candidate.critical else _LONGEST_PAUSE
+        candidate.pause = min(candidate.pause * 2 or _FIRST_PAUSE, longest)
         return time.time() + candidate.pause
 
     async def _serve(self, candidate: _Candidate) -> float:
@@ -140,7 +139,7 @@ class RoomMaker:
             return self._later(candidate)
         if pod.nominated and not policies.binds(pod.scheduler_name):
             return self._later(candidate)
-        if (resumes := self._back_off_after_timeout(candidate, now)) > now:
+        if (resumes := self._back_off(candidate, now)) > now:
             return resumes
 
         rights = [dry_run_right_of(pod, policies), right_of(pod, policies)]
@@ -152,11 +151,12 @@ class RoomMaker:
                 times.append(await self._plan(candidate, right))
         return min(times, default=None) or self._later(candidate)
 
-    def _back_off_after_timeout(self, candidate: _Candidate, now: float) -> float:
-        timeouts = len(self._reservations.timed_out.get(candidate.uid, ()))
-        if timeouts > candidate.timeouts:
-            pause = min(_TIMEOUT_PAUSE * 2 ** min(candidate.timeouts, 10), _LONGEST_TIMEOUT_PAUSE)
-            candidate.timeouts, candidate.resumes = timeouts, now + pause
+    def _back_off(self, candidate: _Candidate, now: float) -> float:
+        """When the pod may have another node, after reservations that came to nothing."""
+        setbacks = len(self._reservations.setbacks.get(candidate.uid, ()))
+        if setbacks > candidate.setbacks:
+            pause = min(_SETBACK_PAUSE * 2 ** min(candidate.setbacks, 10), _LONGEST_SETBACK_PAUSE)
+            candidate.setbacks, candidate.resumes = setbacks, now + pause
         return candidate.resumes
 
     async def _plan(self, candidate: _Candidate, right: Right) -> float:
@@ -165,18 +165,16 @@ class RoomMaker:
         if not wants_room(state, decision):
             return self._later(candidate)
         if not right.dry_run and not state.claims.may_reserve(right.critical):
-            self._tell(
-                candidate, right, f"{state.claims.cap} node(s) are tainted, which is the cap"
-            )
+            self._excuse(candidate, right, f"the cap of {state.claims.cap} tainted node(s)")
             return time.time() + _FIRST_PAUSE
 
-        avoided = self._reservations.timed_out.get(pod.uid, ())
+        avoided = self._reservations.setbacks.get(pod.uid, ())
         plan = await in_slices(Planner(state, decision, right, began).search(avoided))
         if isinstance(plan, NoPlan):
-            self._tell(candidate, right, str(plan))
+            self._excuse(candidate, right, str(plan))
             self._ordinary_rests_until = time.time() + _REST * (time.time() - began)
         elif right.dry_run:
-            self._tell(candidate, right, f"Would {plan}", "WouldMakeRoom")
+            self._tell(candidate, pod, "Normal", "WouldMakeRoom", f"Would {plan}")
         elif right.critical or plan.victims or state.claims.holds_on(plan.node):
             return self._reserve(candidate, right, plan)
         return self._later(candidate)
@@ -186,7 +184,7 @@ class RoomMaker:
         claims, now = self._state.claims, time.time()
         pledged = sum(len(reservation.victims) for reservation in claims.reservations.values())
         if plan.victims and (opens := self._gate.opens_for(pledged + len(plan.victims))) > now:
-            self._tell(candidate, right, f"the cap of {self._gate.per_minute} evictions a minute")
+            self._excuse(candidate, right, f"the cap of {self._gate.per_minute} evictions a minute")
             return opens
         # The search gave way to other work, so the pod may have found a node meanwhile.
         placed = self._state.cluster.ledger.get(candidate.uid)
@@ -200,19 +198,23 @@ class RoomMaker:
         candidate.told = ()
         return now
 
+    def _excuse(self, candidate: _Candidate, right: Right, obstacle: str) -> None:
+        note = f"Can't make room{' (dry run)' if right.dry_run else ''}: {obstacle}"
+        self._tell(candidate, right.pod, "Warning", "CannotMakeRoom", note)
+
     def _tell(
-        self, candidate: _Candidate, right: Right, note: str, reason: str = "CannotMakeRoom"
+        self,
+        candidate: _Candidate,
+        pod: Pod,
+        type: Literal["Normal", "Warning"],
+        reason: str,
+        note: str,
     ) -> None:
         """One Event for each piece of news, however often the pod is planned for."""
-        if reason == "CannotMakeRoom":
-            note = f"Can't make room{' (dry run)' if right.dry_run else ''}: {note}"
         if note not in candidate.told:
             candidate.told = (*candidate.told[-3:], note)
-            log.info("%s: %s", right.pod, note)
-            good = reason == "WouldMakeRoom"
-            self._events.record(
-                right.pod, "Normal" if good else "Warning", reason, "Preempting", note
-            )
+            log.info("%s: %s", pod, note)
+            self._events.record(pod, type, reason, "Preempting", note)
 
 
 async def in_slices(search: Generator[None, None, Plan | NoPlan]) -> Plan | NoPlan:

@@ -39,9 +39,15 @@ class Taints:
             self.alarm.ring()
 
     async def run(self) -> None:
+        next_sweep = 0.0
         while True:
+            if time.time() >= next_sweep:
+                next_sweep = time.time() + _SWEEP_SECONDS
+                # A slow answer to a write can hide a later change that the watch showed first.
+                for node in self._state.cluster.nodes:
+                    self.observe(node, exists=True)
             settled = await self.reconcile()
-            await self.alarm.wait(time.time() + (_SWEEP_SECONDS if settled else _RETRY_SECONDS))
+            await self.alarm.wait(next_sweep if settled else time.time() + _RETRY_SECONDS)
 
     async def close(self, node: str) -> bool:
         """Whether the node carries its reservation's taint, after trying to make it so."""
@@ -55,9 +61,7 @@ class Taints:
             orphans = self._shown.keys() - self._state.claims.marks().keys()
             cleared = await asyncio.gather(*(self._write(node, Marks()) for node in orphans))
             wanted = self._state.claims.marks()
-            changed = [
-                node for node in wanted if self._shown.get(node, wanted[node]) != wanted[node]
-            ]
+            changed = [n for n in wanted if n in self._shown and self._shown[n] != wanted[n]]
             new = [node for node in wanted if node not in self._shown]
             room = max(self._state.claims.cap - len(self._shown), 0)
             written = await asyncio.gather(

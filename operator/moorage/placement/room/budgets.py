@@ -1,5 +1,6 @@
 """What the Eviction API would say to a whole set of evictions."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -31,6 +32,11 @@ class Budgets:
         covering = [b for select, b in self._selectors[pod.namespace] if select.matches(pod.labels)]
         free = len(covering) == 1 and not pod.ready and covering[0].unready_pods_go_free
         return [] if free else covering
+
+    def slack(self, pod: Pod) -> float:
+        """How many pods like this one could be evicted."""
+        budgets = self.charged(pod)
+        return 0 if len(budgets) > 1 else min(map(self.left, budgets), default=math.inf)
 
     def objection(self, victims: Iterable[Pod]) -> str:
         """Which budget these evictions would overdraw; empty if none."""

@@ -10,6 +10,7 @@ import numpy as np
 from moorage.model.budget import Budget
 from moorage.model.pod import Pod
 from moorage.model.taint import RESERVED, Taint
+from moorage.placement.claims import Reservation
 from moorage.placement.cluster import Cluster
 from moorage.placement.decide import kept_for
 from moorage.placement.decision import Decision
@@ -26,6 +27,7 @@ from moorage.placement.state import State
 NO_HELP = "evicting pods there would not help"
 TOO_LITTLE = "the pods that may be evicted are not enough"
 RESERVED_ALREADY = "reserved for another pod"
+ROOM_TO_SPARE = "the room being made there for another pod is enough for both"
 HELD_ALREADY = "held for a pod of no lower priority"
 
 _WHAT_IFS = 100  # once there is a plan, how many nodes to try for a better one
@@ -74,9 +76,9 @@ class Planner:
         self._own = {booking.pod.uid for booking in kept_for(state, pod)}
         self._homes = state.registry.homes(decision.homing.workload) if decision.homing else None
 
-        others = dict(state.claims.reservations)
-        reservation = others.pop(pod.uid, None)
-        pledged = (victim for other in others.values() for victim in other.victims)
+        reservation = state.claims.reservations.get(pod.uid)
+        self._others = [r for r in state.claims.reservations.values() if r is not reservation]
+        pledged = (victim for other in self._others for victim in other.victims)
         self._budgets = Budgets(cluster.budgets if budgets is None else budgets, pledged)
         # Whoever counted as gone when the node was reserved still does: that room is paid for.
         began = reservation.until - right.rules.timeout_seconds if reservation else now
@@ -96,6 +98,11 @@ class Planner:
 
     def search(self, last_resort: Collection[str] = ()) -> Generator[None, None, Plan | NoPlan]:
         """Yields after each node, so that the caller can let other work run in between."""
+        for other in self._others:
+            if other.node not in last_resort and self._fits_beside(other):
+                return NoPlan(Counter([ROOM_TO_SPARE]))
+            yield
+
         obstacles = Counter(self._hopeless)
         shortlist: list[tuple[bool, Cost, str]] = []
         for node in self._nodes:
@@ -144,6 +151,18 @@ class Planner:
                 objection = objection or problem
         return objection
 
+    def _fits_beside(self, other: Reservation) -> bool:
+        """Whether another pod's plan frees enough for this one too, which then need only wait."""
+        if other.node not in self._nodes or not self._cluster.nodes.get(other.node):
+            return False
+        gone, staying = self._sort_out(other.node)
+        doomed = {victim.uid for victim in other.victims}
+        gone += [b for b in staying if b.pod.uid in doomed and not b.pod.terminating]
+        if self._shortfall(other.node, gone):
+            return False
+        with self._cluster.without({*gone, *self._gone_elsewhere()}):
+            return self._profile.fits(self._pod, self._cluster, other.node)
+
     def _put_back(self, candidates: list[Booking], node: str) -> list[Pod]:
         """Return each candidate that leaves the pod fitting. Those that don't are the victims."""
         victims = []
@@ -158,29 +177,29 @@ class Planner:
         return victims
 
     def _orders(self, shortfall: dict[str, int]) -> list[Callable[[Pod], tuple[object, ...]]]:
-        """Who is put back first. Each later order gives up more of the first's preferences."""
+        """Who is put back first: those whom a budget protects, the important, the small.
+
+        If that overdraws a budget or takes too many victims, the later orders favour the pods of
+        the tightest budgets, and then disregard priority.
+        """
 
         def size(pod: Pod) -> tuple[object, ...]:
             requests = pod.requests.assuming(self._assumed_cpu)
             return sum(requests[r] / short for r, short in shortfall.items()), pod.created, pod.key
 
-        def cover(pod: Pod) -> float:
-            budgets = self._budgets.charged(pod)
-            return -1 if len(budgets) > 1 else self._budgets.left(budgets[0]) if budgets else np.inf
-
+        slack = self._budgets.slack
         return [
-            lambda pod: (cover(pod) > 0, -pod.priority, size(pod)),
-            lambda pod: (cover(pod), -pod.priority, size(pod)),
-            lambda pod: (cover(pod) > 0, size(pod)),
-            lambda pod: (cover(pod), size(pod)),
+            lambda pod: (slack(pod) > 0, -pod.priority, size(pod)),
+            lambda pod: (slack(pod), -pod.priority, size(pod)),
+            lambda pod: (slack(pod) > 0, size(pod)),
+            lambda pod: (slack(pod), size(pod)),
         ]
 
     def _objection(self, victims: list[Pod]) -> str:
-        spent = set(self._pod.victims)
-        if len(spent.union(v.uid for v in victims)) > max(
-            self._right.rules.max_victims, len(spent)
-        ):
-            return f"it would take more than {self._right.rules.max_victims} victim(s) in all"
+        counted, limit = self._pod.victims, self._right.rules.max_victims
+        more = sum(victim.uid not in counted for victim in victims)
+        if more and len(counted) + more > limit:
+            return f"it would take more than {limit} victim(s) in all"
         return self._budgets.objection(victims)
 
     def _closed(self, node: str) -> str:
@@ -253,6 +272,7 @@ class Planner:
         return shortfall
 
     def _bound(self, shortfall: dict[str, int], pods: list[Pod]) -> Cost | None:
+        """The least that it can cost to make up the shortfall from these pods, if they can."""
         if not shortfall:
             return NO_COST
         for top in sorted({pod.priority for pod in pods}):

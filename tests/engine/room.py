@@ -1,0 +1,53 @@
+"""What the tables about making room share."""
+
+from moorage.placement.claims import Reservation
+from moorage.placement.room.planner import Planner
+from moorage.placement.room.rights import right_of
+from moorage.sandbox.manifests import disruption_budget, pod, policy
+from tests.engine.builders import owned
+
+CRITICAL = {"tier": "critical"}
+
+
+def rescheduling(scheduler="moorage", **rules):
+    """A policy, named after the scheduler, that makes the pods of `critical` critical."""
+    selector = {"matchLabels": CRITICAL}
+    return policy(scheduler, schedulerName=scheduler, podSelector=selector, rescheduling=rules)
+
+
+def critical(name="vip", labels=None, **options):
+    return pod(name, labels=CRITICAL | (labels or {}), **options)
+
+
+def replica(name, node, app=None, labels=None, **options):
+    """A running pod with a controller, labelled `app: <app>`."""
+    labels = {"app": app or name, **(labels or {})}
+    return owned(pod(name, nodeName=node, labels=labels, **options), name=app or name)
+
+
+def budget(app, allowed, name=None, status=None, **spec):
+    counted = {"observedGeneration": 1, "disruptionsAllowed": allowed, **(status or {})}
+    metadata = {"name": name or app, "generation": 1}
+    return disruption_budget(app, **spec) | {"metadata": metadata, "status": counted}
+
+
+def planner(world, manifest):
+    decision = world.decide(manifest)
+    right = right_of(decision.pod, world.state.cluster.policies)
+    return Planner(world.state, decision, right, world.now)
+
+
+def search(world, manifest, last_resort=()):
+    steps = planner(world, manifest).search(last_resort)
+    try:
+        while True:
+            next(steps)
+    except StopIteration as done:
+        return done.value
+
+
+def reserve(world, manifest, node, victims=(), critical=True):
+    victims = tuple(world.get("Pod", name) for name in victims)
+    reservation = Reservation(world.put(manifest), node, world.now + 600, critical, victims)
+    world.state.claims.reserve(reservation)
+    return reservation
