@@ -7,6 +7,7 @@ from moorage.cli.crds import crds
 from moorage.cli.demo import demo
 from moorage.cli.explain import explain
 from moorage.cli.nodes import nodes
+from moorage.cli.plan import plan
 from moorage.cli.release import release
 from moorage.cli.run import run
 
@@ -17,7 +18,7 @@ def main() -> None:
     """A Kubernetes scheduler for sticky placement, packing and making room for critical pods."""
 
 
-for command in (run, demo, explain, nodes, crds, release, completion_script):
+for command in (run, demo, explain, plan, nodes, crds, release, completion_script):
     main.add_command(command)
 
 

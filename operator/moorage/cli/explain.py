@@ -9,11 +9,12 @@ import click
 from rich.text import Text
 
 from moorage.cli import completion, options
-from moorage.cli.output import Cell, Failure, print_json, print_text, some, styled, table
+from moorage.cli.output import Cell, print_json, print_text, some, styled, table
 from moorage.cli.snapshot import answering, fetch, read_state
 from moorage.kube.credentials import Login
 from moorage.model.kinds import PODS
 from moorage.preview.diagnosis import Diagnosis, Fit, Home, Room, diagnose
+from moorage.preview.documents import InputError
 from moorage.preview.misses import Miss, Reason
 
 _T = TypeVar("_T")
@@ -60,7 +61,7 @@ def explain(
         namespace = namespace or login.namespace
         found = fetch(login, PODS, namespace, pod)
         if found is None:
-            raise Failure(f"There is no pod {pod} in the namespace {namespace}.")
+            raise InputError(f"There is no pod {pod} in the namespace {namespace}.")
         now = time.time()
         report = diagnose(read_state(login, now), found, now)
     if output == "json":
@@ -92,13 +93,15 @@ def _facts(report: Diagnosis, everything: bool) -> Iterator[list[Cell]]:
     yield ["Asks for", f"{asks or 'nothing'}, at priority {report.priority}"]
     if not report.bound_by_moorage:
         yield ["Scheduler", f"{report.scheduler}, not Moorage, whose view this is"]
-        if report.scheduler_message:
-            yield ["It says", report.scheduler_message]
+    if report.scheduler_message not in ("", report.message):
+        yield ["Last tried", report.scheduler_message]
     why = next((each.why for each in report.policies if each.governs), "")
     if report.policy:
         yield ["Policy", f"{report.policy} ({report.strategy}): {why}"]
     else:
         yield ["Policy", f"none selects the pod, so the defaults apply ({report.strategy})"]
+    if report.policy_error == "PluginNotInstalled":
+        yield ["", "this command needs the plugin too, whether or not the operator has it"]
     others = [each for each in report.policies if not each.governs]
     shown = others if everything else others[:_POLICIES]
     for each in shown:
@@ -120,7 +123,7 @@ def _scores(fits: list[Fit], everything: bool) -> list[Text]:
         return []
     groups = _grouped(fits, lambda f: f.node if everything else (f.best, *f.scores.values()))
     shown = groups if everything else groups[:_SCORED]
-    rows = [
+    rows: list[list[Cell]] = [
         [
             styled(some([fit.node for fit in group]), "green" if group[0].best else ""),
             f"{group[0].total:g}",

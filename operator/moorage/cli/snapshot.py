@@ -3,7 +3,8 @@
 import asyncio
 import gc
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from moorage.kube.listing import decode, read_all
 from moorage.model.kinds import INPUTS, POLICIES, Kind
 from moorage.placement.profile import Plugins, PolicyError
 from moorage.placement.state import State
+from moorage.preview.documents import InputError
 
 _T = TypeVar("_T")
 
@@ -31,8 +33,11 @@ def answering() -> Iterator[None]:
     gc.disable()  # it would walk the growing snapshot again and again, and find nothing
     try:
         yield
-    except (SetupError, PolicyError) as error:
+    except (SetupError, InputError, PolicyError) as error:
         raise Failure(error) from error
+    except Exception as error:  # Python's own exit code would read as "some pods don't fit"
+        traceback.print_exc()
+        raise Failure("Moorage has a bug. Please report the lines above.") from error
     finally:
         gc.freeze()
         gc.enable()
@@ -51,8 +56,7 @@ def fetch(login: Login, kind: Kind[_T], namespace: str, name: str) -> _T | None:
     return asyncio.run(get())
 
 
-def read(login: Login, wanted: Sequence[tuple[Kind[Any], str]]) -> Listings:
-    """List each kind in a namespace, or in all of them if that is empty."""
+def read(login: Login, wanted: Sequence[Kind[Any]]) -> Listings:
     columns = TextColumn("Reading the cluster"), BarColumn(), TextColumn("{task.description}")
     quiet = not sys.stderr.isatty()
     with Progress(*columns, console=console(stderr=True), transient=True, disable=quiet) as bar:
@@ -60,27 +64,27 @@ def read(login: Login, wanted: Sequence[tuple[Kind[Any], str]]) -> Listings:
 
 
 def read_state(login: Login, now: float) -> State:
-    listings = read(login, [(kind, "") for kind in INPUTS])
-    return state_of((item for kind in INPUTS for item in listings[kind]), now)
+    return state_of(read(login, INPUTS), now)
 
 
-def state_of(objects: Iterable[object], now: float) -> State:
+def state_of(listings: Listings, now: float) -> State:
     state = State(Plugins.installed())
-    for item in objects:
-        state.observe(None, item, now)
+    for kind in INPUTS:
+        for item in listings[kind]:
+            state.observe(None, item, now)
     state.start(now)
     return state
 
 
-async def _read(login: Login, wanted: Sequence[tuple[Kind[Any], str]], bar: Progress) -> Listings:
-    listings: Listings = {kind: [] for kind, _ in wanted}
+async def _read(login: Login, wanted: Sequence[Kind[Any]], bar: Progress) -> Listings:
+    listings: Listings = {kind: [] for kind in wanted}
     forbidden = set()
     task = bar.add_task("", total=len(wanted))
 
-    async def gather(client: Client, kind: Kind[Any], namespace: str) -> None:
+    async def gather(client: Client, kind: Kind[Any]) -> None:
         items = listings[kind]
         try:
-            async for item in read_all(client, kind, namespace):
+            async for item in read_all(client, kind):
                 items.append(item)
                 if len(items) % 500 == 0:
                     bar.update(task, description=f"{len(items):,} {kind.plural}")
@@ -96,8 +100,8 @@ async def _read(login: Login, wanted: Sequence[tuple[Kind[Any], str]], bar: Prog
     async with Client(login) as client:
         try:
             async with asyncio.TaskGroup() as group:
-                for kind, namespace in wanted:
-                    group.create_task(gather(client, kind, namespace))
+                for kind in wanted:
+                    group.create_task(gather(client, kind))
         except* SetupError as errors:
             raise errors.exceptions[0] from None
     if forbidden:

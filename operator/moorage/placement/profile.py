@@ -1,8 +1,8 @@
 """The filters and weighted scorers that a policy asks for, built in or plugged in."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -104,14 +104,29 @@ def _guarded_filter(name: str, rule: Filter) -> Filter:
     def guarded(pod: Pod, policy: Policy, cluster: Cluster) -> list[Refusal]:
         try:
             refusals = list(rule(pod, policy, cluster))
-            for nodes in (refusal.nodes for refusal in refusals if refusal.nodes is not None):
-                if nodes.dtype != bool or nodes.shape != (cluster.nodes.size,):
-                    raise ValueError("a refusal needs one boolean for each row of cluster.nodes")
+            for refusal in refusals:
+                _check(refusal, cluster.nodes.size)
         except Exception as error:
             raise _failure("filter", name, error) from error
-        return refusals
+        return [replace(r, detail=partial(_detail, r.detail)) if r.detail else r for r in refusals]
 
     return guarded
+
+
+def _check(refusal: Refusal, rows: int) -> None:
+    if not isinstance(refusal, Refusal) or not isinstance(refusal.reason, str):
+        raise TypeError("a filter must yield Refusal(reason, nodes)")
+    nodes = refusal.nodes
+    if nodes is not None and (nodes.dtype != bool or nodes.shape != (rows,)):
+        raise ValueError("a refusal needs one boolean for each row of cluster.nodes")
+
+
+def _detail(detail: Callable[[int], str], row: int) -> str:
+    """It is called long after its filter, and decides nothing."""
+    try:
+        return str(detail(row))
+    except Exception as error:
+        return f"its detail failed: {type(error).__name__}: {error}"
 
 
 def _guarded_scorer(name: str, scorer: Scorer) -> Scorer:

@@ -1,4 +1,4 @@
 """Asks the engine about a snapshot of the cluster: how full it is, why a pod waits, what if.
 
-Each answer is a `Report`, which the commands print as text or as JSON. Nothing here does I/O.
+Each answer is a `Report`, which the commands print as text or as JSON. Nothing here calls the API.
 """

@@ -64,6 +64,7 @@ class Diagnosis(Report, frozen=True):
     priority: int
     requests: dict[str, str]
     policy: str | None
+    policy_error: str | None  # the reason that its Ready condition would give
     strategy: str
     policies: list[Contender]
     message: str  # why no node can take it; empty if one can
@@ -100,6 +101,7 @@ def diagnose(state: State, pod: Pod, now: float) -> Diagnosis:
         priority=pod.priority,
         requests={name: spell(name, asks[name]) for name in sorted(asks) if name != PODS},
         policy=decision.policy.name or None,
+        policy_error=decision.error.reason if decision.error else None,
         strategy=decision.policy.strategy,
         policies=[_contender(each, decision, policies) for each in policies],
         message="" if decision.node else decision.message(),

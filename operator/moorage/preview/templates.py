@@ -1,0 +1,67 @@
+"""Tells whether applying a pod template would start a rollout."""
+
+from typing import Any
+
+from moorage.model.policy import DEFAULT_SCHEDULER
+from moorage.model.quantity import exact
+from moorage.preview.manifests import Json
+
+# The API server fills in many fields, but none in or under these, so their absence is a removal.
+_UNDEFAULTED = {
+    "affinity",
+    "labels",
+    "nodeName",
+    "nodeSelector",
+    "priorityClassName",
+    "resources",
+    "runtimeClassName",
+    "schedulingGates",
+    "tolerations",
+    "topologySpreadConstraints",
+}
+_NEVER_ADDED = {"args", "command", "env", "hostNetwork", "initContainers", "ports", "volumes"}
+_CONTROLLERS_LABELS = {
+    "pod-template-hash",
+    "controller-uid",
+    "job-name",
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+}
+
+
+def unchanged(stated: Json, live: Json) -> bool:
+    return _agree(_comparable(stated), _comparable(live), strictly=False)
+
+
+def _comparable(template: Json) -> Json:
+    meta, spec = template.get("metadata", {}), template["spec"]
+    labels = {k: v for k, v in meta.get("labels", {}).items() if k not in _CONTROLLERS_LABELS}
+    scheduler = spec.get("schedulerName") or DEFAULT_SCHEDULER
+    parts = {"labels": labels, "annotations": meta.get("annotations", {})}
+    return {**spec, **parts, "schedulerName": scheduler}
+
+
+def _agree(stated: Any, live: Any, strictly: bool) -> bool:
+    if isinstance(stated, dict):
+        live = live or {}
+        removed = (key for key, value in live.items() if value and key not in stated)
+        if any(strictly or key in _UNDEFAULTED or key in _NEVER_ADDED for key in removed):
+            return False
+        return all(
+            _same_amounts(value, live.get(key, {}))
+            if key in ("requests", "limits")
+            else _agree(value, live.get(key), strictly or key in _UNDEFAULTED)
+            for key, value in stated.items()
+        )
+    if isinstance(stated, list):
+        live = live or []
+        pairs = zip(stated, live, strict=False)
+        return len(stated) == len(live) and all(_agree(*pair, strictly) for pair in pairs)
+    return str(stated or "") == str(live or "")  # the API server omits what is empty
+
+
+def _same_amounts(stated: Json, live: Json) -> bool:
+    """The API server respells 0.5 as 500m."""
+    return stated.keys() == live.keys() and all(
+        exact(r, stated[r]) == exact(r, live[r]) for r in live
+    )
