@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from benchmarks import chart
+from benchmarks.engine import decisions, planning
 from benchmarks.growth import churn, large, unfit
 from benchmarks.homecoming import homecoming
 from benchmarks.packing import packing
@@ -29,6 +30,8 @@ _ALL: list[Benchmark] = [
     large,
     unfit,
     churn,
+    decisions,
+    planning,
     packing,
     homecoming,
     preemption,

@@ -72,6 +72,7 @@ class Planner:
         self._state, self._right, self._now = state, right, now
         self._assumed_cpu = decision.policy.assumed_cpu
         self._profile = profile_for(decision.policy, state.plugins)
+        self._too_many = f"it would take more than {right.rules.max_victims} victim(s) in all"
         self._anchors = affinity_anchors(pod)
         self._own = {booking.pod.uid for booking in kept_for(state, pod)}
         self._homes = state.registry.homes(decision.homing.workload) if decision.homing else None
@@ -137,8 +138,8 @@ class Planner:
             b for b in staying if self._may_evict(b) and (among is None or b.pod.uid in among)
         ]
         shortfall = self._shortfall(node, gone)
-        if self._bound(shortfall, [booking.pod for booking in candidates]) is None:
-            return TOO_LITTLE
+        if obstacle := self._obstacle(shortfall, [booking.pod for booking in candidates]):
+            return obstacle
 
         objection = ""
         with self._cluster.without({*gone, *self._gone_elsewhere(), *candidates}):
@@ -195,12 +196,38 @@ class Planner:
             lambda pod: (slack(pod), size(pod)),
         ]
 
+    def _obstacle(self, shortfall: dict[str, int], pods: list[Pod]) -> str:
+        """Why no permitted set of these pods makes up the shortfall. Cheaper than a what-if.
+
+        For one resource, taking the largest that the limits permit frees as much as can be.
+        """
+        for resource, short in shortfall.items():
+            sizes = {pod.uid: pod.requests.assuming(self._assumed_cpu)[resource] for pod in pods}
+            if sum(sizes.values()) < short:
+                return TOO_LITTLE
+            taken: list[Pod] = []
+            objection = ""
+            for pod in sorted(pods, key=lambda pod: -sizes[pod.uid]):
+                if problem := self._objection([pod, *taken]):
+                    objection = objection or problem
+                    continue
+                taken.append(pod)
+                if (short := short - sizes[pod.uid]) <= 0:
+                    break
+            else:
+                return objection
+        return ""
+
     def _objection(self, victims: list[Pod]) -> str:
-        counted, limit = self._pod.victims, self._right.rules.max_victims
-        more = sum(victim.uid not in counted for victim in victims)
-        if more and len(counted) + more > limit:
-            return f"it would take more than {limit} victim(s) in all"
+        if len(victims) > self._most_victims(victims):
+            return self._too_many
         return self._budgets.objection(victims)
+
+    def _most_victims(self, pods: list[Pod]) -> int:
+        """How many of these pods may go. One that was counted before is not counted again."""
+        counted = self._pod.victims
+        again = sum(pod.uid in counted for pod in pods) if counted else 0
+        return max(self._right.rules.max_victims - len(counted), 0) + again
 
     def _closed(self, node: str) -> str:
         claims = self._state.claims
@@ -257,8 +284,7 @@ class Planner:
         gone, staying = self._sort_out(node)
         top = self._right.top_priority
         lower = [booking.pod for booking in staying if booking.pod.priority <= top]
-        bound = self._bound(self._shortfall(node, gone), lower)
-        return TOO_LITTLE if bound is None else bound
+        return self._bound(self._shortfall(node, gone), lower)
 
     def _shortfall(self, node: str, gone: Iterable[Booking]) -> dict[str, int]:
         cluster, assumed = self._cluster, self._assumed_cpu
@@ -271,18 +297,21 @@ class Planner:
                 shortfall[resource] = short
         return shortfall
 
-    def _bound(self, shortfall: dict[str, int], pods: list[Pod]) -> Cost | None:
-        """The least that it can cost to make up the shortfall from these pods, if they can."""
+    def _bound(self, shortfall: dict[str, int], pods: list[Pod]) -> Cost | str:
+        """The least that it can cost to make up the shortfall from these pods, or why not."""
         if not shortfall:
             return NO_COST
+        obstacle = TOO_LITTLE
         for top in sorted({pod.priority for pod in pods}):
             within = [p.requests.assuming(self._assumed_cpu) for p in pods if p.priority <= top]
             needed = [
                 _fewest([r[name] for r in within], short) for name, short in shortfall.items()
             ]
             if all(needed):
-                return top, max(needed)
-        return None
+                if max(needed) <= self._most_victims(pods):
+                    return top, max(needed)
+                obstacle = self._too_many
+        return obstacle
 
 
 def _fewest(amounts: list[int], total: int) -> int:
