@@ -1,5 +1,7 @@
 """The queue's order and timers, on a stepped clock."""
 
+from itertools import cycle
+
 import pytest
 
 from moorage.model.meta import Condition, moment
@@ -81,6 +83,16 @@ def test_news_wakes_only_those_that_it_concerns_and_only_once():
     queue.wake(lambda topics: Change.STORAGE in topics)
 
     assert (drained(queue, 1), drained(queue, 300)) == ("ac", "b")
+
+
+def test_pods_that_came_at_one_time_wake_in_their_order():
+    queue, names = Queue(), "qwertyuiopasdfghjklzxcvbnm"
+    for name, topics in zip(names, cycle([STORAGE, LABELS])):
+        park(queue, waiting(name), topics)
+
+    queue.wake(lambda _: True)
+
+    assert drained(queue, 1) == names
 
 
 @pytest.mark.parametrize(("crowd", "rest"), [(1, 0.002), (1000, 2), (6000, 10)])

@@ -29,6 +29,7 @@ class Stage(Enum):
 class Entry:
     uid: str
     priority: int
+    arrival: int  # its place in line: a backlog is queued all at one time
     queued: float
     since: float  # when any scheduler process first tried it
     stage: Stage = Stage.TAKEN
@@ -56,7 +57,7 @@ class Queue:
         """Queue a new pod, or give a parked one another try."""
         entry = self._entries.get(pod.uid)
         if entry is None:
-            entry = Entry(pod.uid, pod.priority, now, _first_tried(pod, now))
+            entry = Entry(pod.uid, pod.priority, next(self._tickets), now, _first_tried(pod, now))
             self._entries[pod.uid] = entry
             self.sizes[entry.stage] += 1
             self._activate(entry)
@@ -99,7 +100,7 @@ class Queue:
         rest = min(_REST_PER_POD * self.sizes[Stage.PARKED], _LONGEST_REST)
         woken = [e for es in self._parked.values() if concerned(next(iter(es)).topics) for e in es]
         due = 0.0
-        for entry in sorted(woken, key=lambda entry: (-entry.priority, entry.queued)):
+        for entry in sorted(woken, key=lambda entry: (-entry.priority, entry.arrival)):
             due = max(due, entry.tried + rest)  # nobody overtakes a pod that is still resting
             self._move(entry, Stage.BACKOFF)
             self._set_timer(entry, due)
