@@ -71,7 +71,7 @@ class Client:
 
     def items(self, kind: str, *, labels: str = "", fields: str = "") -> list[Object]:
         listing = self.request("GET", self.path(kind), labelSelector=labels, fieldSelector=fields)
-        return list(listing["items"])
+        return list(listing.get("items") or ())  # Kubernetes 1.30 may leave an empty one out.
 
     def patch(self, kind: str, name: str, patch: Object, *, subresource: str = "") -> Object:
         """Apply a JSON merge patch: lists are replaced whole, and None removes a key."""

@@ -69,7 +69,8 @@ class Kubelets:
         version = listing["metadata"]["resourceVersion"]
         self._admitted.clear()
         # Pods that have started keep their room, so they are counted before newcomers are judged.
-        for pod in sorted(listing["items"], key=lambda pod: pod["status"]["phase"] == "Pending"):
+        pods = listing.get("items") or ()
+        for pod in sorted(pods, key=lambda pod: pod["status"]["phase"] == "Pending"):
             self._sync(pod)
         while not self._stopping.is_set():  # Short watches, as a blocked read can't be interrupted.
             for change, pod in self._api.watch("Pod", since=version, seconds=1, fields=_BOUND):
