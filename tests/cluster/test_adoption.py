@@ -1,28 +1,13 @@
 """The chart's webhook, called by the real API server at a loopback address."""
 
-import base64
 import shutil
 
-import yaml
-
-from moorage.sandbox import free_port, helm
-from tests.support import ROOT, daemon_set, deployment, node, pod, policy, wait_for
+from moorage.sandbox import free_port
+from tests.support import daemon_set, deployment, node, pod, policy, wait_for
+from tests.support.chart import webhook_at
 
 DEFAULT = "default-scheduler"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-
-
-def webhook_at(port, certificate):
-    rendered = helm("template", "moorage", ROOT / "helm/moorage", "--namespace=moorage")
-    kind = "MutatingWebhookConfiguration"
-    [manifest] = [each for each in yaml.safe_load_all(rendered) if each and each["kind"] == kind]
-    [hook] = manifest["webhooks"]
-    hook["timeoutSeconds"] = 5
-    hook["clientConfig"] = {
-        "url": f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}",
-        "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
-    }
-    return manifest
 
 
 def test_pods_are_adopted_and_never_blocked(cluster, tmp_path):

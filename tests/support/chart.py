@@ -1,5 +1,6 @@
-"""The account that the chart gives the operator, with its rights and the limits on them."""
+"""What the chart gives the operator: its account, rights, the limits on them, and its webhook."""
 
+import base64
 from functools import cache
 from pathlib import Path
 
@@ -27,3 +28,17 @@ def rights(*settings):
     flags = [f"--namespace={NAMESPACE}", "--no-hooks", *(f"--set={each}" for each in settings)]
     rendered = yaml.safe_load_all(helm("template", ACCOUNT, ROOT / "helm/moorage", *flags))
     return [manifest for manifest in rendered if manifest and manifest["kind"] in _KINDS]
+
+
+def webhook_at(port, certificate):
+    """The chart's webhook configuration, pointed at an operator on loopback."""
+    rendered = helm("template", ACCOUNT, ROOT / "helm/moorage", f"--namespace={NAMESPACE}")
+    kind = "MutatingWebhookConfiguration"
+    [manifest] = [each for each in yaml.safe_load_all(rendered) if each and each["kind"] == kind]
+    [hook] = manifest["webhooks"]
+    hook["timeoutSeconds"] = 5
+    hook["clientConfig"] = {
+        "url": f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}",
+        "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+    }
+    return manifest
