@@ -1,7 +1,7 @@
 """The filters and weighted scorers that a policy asks for, built in or plugged in."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from importlib.metadata import entry_points
 from typing import Any
@@ -15,6 +15,8 @@ from moorage.placement.filters import ALWAYS_ON, FILTERS
 from moorage.placement.nodes import Mask, Scores
 from moorage.placement.scorers import SCORERS, WEIGHTS, Scorer
 from moorage.placement.verdict import Filter, Refusal, Verdict
+
+_FAULTS = (Exception, SystemExit)  # a plugin's sys.exit() must not end the operator
 
 
 class PolicyError(Exception):
@@ -96,7 +98,7 @@ def _load(kind: str, name: str, loaders: Mapping[str, Callable[[], Any]]) -> Any
         raise PolicyError("PluginNotInstalled", f"{kind} {name} is not installed")
     try:
         return loaders[name]()
-    except Exception as error:
+    except _FAULTS as error:
         raise _failure(kind, name, error) from error
 
 
@@ -106,9 +108,9 @@ def _guarded_filter(name: str, rule: Filter) -> Filter:
             refusals = list(rule(pod, policy, cluster))
             for refusal in refusals:
                 _check(refusal, cluster.nodes.size)
-        except Exception as error:
+        except _FAULTS as error:
             raise _failure("filter", name, error) from error
-        return [replace(r, detail=partial(_detail, r.detail)) if r.detail else r for r in refusals]
+        return list(map(_tamed, refusals))
 
     return guarded
 
@@ -117,15 +119,22 @@ def _check(refusal: Refusal, rows: int) -> None:
     if not isinstance(refusal, Refusal) or not isinstance(refusal.reason, str):
         raise TypeError("a filter must yield Refusal(reason, nodes)")
     nodes = refusal.nodes
-    if nodes is not None and (nodes.dtype != bool or nodes.shape != (rows,)):
+    is_mask = isinstance(nodes, np.ndarray) and nodes.dtype == bool and nodes.shape == (rows,)
+    if nodes is not None and not is_mask:
         raise ValueError("a refusal needs one boolean for each row of cluster.nodes")
+
+
+def _tamed(refusal: Refusal) -> Refusal:
+    """Nothing says what a plugin's verdict depends on, so any change may lift it."""
+    detail = partial(_detail, refusal.detail) if refusal.detail else None
+    return Refusal(refusal.reason, refusal.nodes, curable=bool(refusal.curable), detail=detail)
 
 
 def _detail(detail: Callable[[int], str], row: int) -> str:
     """It is called long after its filter, and decides nothing."""
     try:
         return str(detail(row))
-    except Exception as error:
+    except _FAULTS as error:
         return f"its detail failed: {type(error).__name__}: {error}"
 
 
@@ -135,14 +144,15 @@ def _guarded_scorer(name: str, scorer: Scorer) -> Scorer:
             points = scorer(pod, policy, cluster, feasible.copy())
             if points is None:
                 return None
+            points = np.asarray(points, dtype=np.float64)
             if points.shape != feasible.shape or not (abs(points[feasible] - 50) <= 50).all():
                 raise ValueError("a scorer must give each row of cluster.nodes 0 to 100")
             return np.where(feasible, points, 0.0)
-        except Exception as error:
+        except _FAULTS as error:
             raise _failure("scorer", name, error) from error
 
     return guarded
 
 
-def _failure(kind: str, name: str, error: Exception) -> PolicyError:
+def _failure(kind: str, name: str, error: BaseException) -> PolicyError:
     return PolicyError("PluginFailed", f"{kind} {name} failed: {type(error).__name__}: {error}")
