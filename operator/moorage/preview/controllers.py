@@ -118,14 +118,16 @@ def _job(rollout: Rollout) -> Steps:
 
 
 def _deployment(rollout: Rollout) -> Steps:
-    simulation, count = rollout.simulation, rollout.replicas
+    simulation, paused = rollout.simulation, bool(rollout.spec.get("paused"))
+    count = 0 if paused and not rollout.replica_sets else rollout.replicas
     revision = rollout.revision
     name = f"{rollout.manifest.name}-{revision}"
     owner = {"kind": "ReplicaSet", "name": name, "uid": f"{rollout.owner['uid']}.{revision}"}
-    if meta := next((s["metadata"] for s in rollout.replica_sets if rollout.matches(s)), None):
+    # After `kubectl rollout restart`, several match.
+    matching = (each["metadata"] for each in rollout.replica_sets if rollout.matches(each))
+    if meta := max(matching, key=_sequence, default=None):
         revision, name = meta["labels"]["pod-template-hash"], meta["name"]
         owner |= {"name": name, "uid": meta["uid"]}
-    paused = bool(rollout.spec.get("paused"))
     current = [
         r for r in rollout.running if paused or r.pod.labels.get("pod-template-hash") == revision
     ]
@@ -159,6 +161,10 @@ def _deployment(rollout: Rollout) -> Steps:
             yield
         old = staying
         simulation.retry(waiting)
+
+
+def _sequence(replica_set: Json) -> int:
+    return int(replica_set.get("annotations", {}).get("deployment.kubernetes.io/revision", 0))
 
 
 def _stateful_set(rollout: Rollout) -> Steps:

@@ -10,6 +10,10 @@ MAX_DEPTH = 100
 MAX_ALIASED = 100_000  # the values that a file's aliases may stand for
 
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
+_YAML_NUMBERS = {
+    "tag:yaml.org,2002:int": yaml.CSafeLoader.construct_yaml_int,
+    "tag:yaml.org,2002:float": yaml.CSafeLoader.construct_yaml_float,
+}
 
 
 class InputError(Exception):
@@ -17,11 +21,17 @@ class InputError(Exception):
 
 
 class _Loader(yaml.CSafeLoader):
-    """As in kubectl, a date or a lone = is a string."""
+    """As in kubectl, a date, a lone = and a time such as 12:30 are strings."""
+
+
+def _number(loader: _Loader, node: yaml.ScalarNode) -> object:
+    return node.value if ":" in node.value else _YAML_NUMBERS[node.tag](loader, node)
 
 
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _loader, node: node.value)
+for _tag in _YAML_NUMBERS:
+    _Loader.add_constructor(_tag, _number)
 
 
 def parse(source: str, data: bytes) -> list[Any]:
@@ -35,7 +45,7 @@ def parse(source: str, data: bytes) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{source}{line}: this is not YAML: {error.problem}") from error
-    except (yaml.YAMLError, ValueError, KeyError) as error:
+    except (yaml.YAMLError, ValueError, LookupError) as error:  # such as `!!bool maybe`
         raise InputError(f"{source} can't be read: {str(error).splitlines()[0]}") from error
     except RecursionError as error:
         raise InputError(f"{source} {_TOO_DEEP}") from error

@@ -48,7 +48,14 @@ WORKLOADS: dict[str, Kind[Any]] = {"Pod": kinds.PODS, **CONTROLLERS}
 _KINDS: dict[str, Kind[Any]] = WORKLOADS | ADMISSION | SURROUNDINGS
 _NAMESPACED = {*WORKLOADS, "LimitRange", "PersistentVolumeClaim"}
 # They bear on placement too, so passing over them must not be silent.
-_NOT_PREVIEWED = {"CronJob", "ReplicaSet", "ReplicationController", "PodDisruptionBudget", "Node"}
+_NOT_PREVIEWED = {
+    "CronJob",
+    "Node",
+    "PodDisruptionBudget",
+    "ReplicaSet",
+    "ReplicationController",
+    "ResourceQuota",
+}
 
 
 @dataclass(frozen=True)

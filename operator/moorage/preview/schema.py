@@ -33,13 +33,14 @@ _SCALARS: dict[str, Schema] = {
 _QUANTITY = {"type": "quantity"}
 _AMOUNTS = {"type": "object", "additionalProperties": _QUANTITY}
 _COUNT = {"type": "integer", "minimum": 0}
+_COUNT_OR_SHARE = {"pattern": r"^[0-9]{1,9}%?$"}
 _SET_OPERATORS = ["In", "NotIn", "Exists", "DoesNotExist"]
 _REFINED: dict[str, Schema] = {
-    **dict.fromkeys(["requests", "limits", "podFixed", "V1PodSpec.overhead"], _AMOUNTS),
+    **dict.fromkeys(["requests", "podFixed", "V1PodSpec.overhead"], _AMOUNTS),
     **dict.fromkeys(["min", "max", "default", "defaultRequest", "maxLimitRequestRatio"], _AMOUNTS),
     **dict.fromkeys(["sizeLimit", "divisor"], _QUANTITY),
     **dict.fromkeys(["replicas", "parallelism", "completions", "partition", "start"], _COUNT),
-    **dict.fromkeys(["maxSurge", "maxUnavailable"], {"pattern": r"^[0-9]{1,9}%?$"}),
+    **dict.fromkeys(["maxSurge", "maxUnavailable"], _COUNT_OR_SHARE),
     **dict.fromkeys(["maxSkew", "minDomains"], _COUNT | {"minimum": 1, "maximum": 2**31 - 1}),
     "weight": _COUNT | {"minimum": 1, "maximum": 100},
     "whenUnsatisfiable": {"enum": ["DoNotSchedule", "ScheduleAnyway"]},
@@ -48,6 +49,8 @@ _REFINED: dict[str, Schema] = {
     "V1LabelSelectorRequirement.operator": {"enum": _SET_OPERATORS},
     "V1NodeSelectorRequirement.operator": {"enum": [*_SET_OPERATORS, "Gt", "Lt"]},
     "V1PersistentVolumeSpec.capacity": _AMOUNTS,
+    "V1ResourceRequirements.limits": _AMOUNTS,
+    "V1VolumeResourceRequirements.limits": _AMOUNTS,
     "V1Toleration.effect": {"enum": ["", "NoSchedule", "PreferNoSchedule", "NoExecute"]},
 }
 _ALSO_REQUIRED = {

@@ -54,6 +54,7 @@ class Simulation:
         self._replicas: dict[str, Replica] = {}  # by UID
         self._waiting: dict[Replica, None] = {}
         self._last_failure: Replica | None = None
+        self._freed = False  # a pod has gone since all that wait were last tried
 
         booked = [booking.pod for booking in state.cluster.ledger if not booking.pod.ghost]
         for pod in [*booked, *sorted(state.unbound.values(), key=lambda pod: pod.created)]:
@@ -81,10 +82,16 @@ class Simulation:
         self._waiting.pop(replica, None)
         self._release(replica.pod)
         self.state.observe(replica.pod, None, self._now)
+        self._freed = True
         self.changes += 1
 
     def retry(self, replicas: Iterable[Replica] | None = None) -> None:
-        """Try waiting pods in the operator's order: highest priority first, then first come."""
+        """Try waiting pods in the operator's order: highest priority first, then first come.
+
+        Room that has come free is offered to all of them, not only to those given.
+        """
+        if self._freed:
+            replicas, self._freed = None, False
         waiting = self._waiting if replicas is None else [r for r in replicas if r in self._waiting]
         for replica in sorted(waiting, key=lambda replica: -replica.pod.priority):
             if replica.tried != self.changes:

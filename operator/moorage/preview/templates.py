@@ -48,10 +48,7 @@ def _agree(stated: Any, live: Any, strictly: bool) -> bool:
         if any(strictly or key in _UNDEFAULTED or key in _NEVER_ADDED for key in removed):
             return False
         return all(
-            _same_amounts(value, live.get(key, {}))
-            if key in ("requests", "limits")
-            else _agree(value, live.get(key), strictly or key in _UNDEFAULTED)
-            for key, value in stated.items()
+            _field_agrees(key, value, live.get(key), strictly) for key, value in stated.items()
         )
     if isinstance(stated, list):
         live = live or []
@@ -60,8 +57,17 @@ def _agree(stated: Any, live: Any, strictly: bool) -> bool:
     return str(stated or "") == str(live or "")  # the API server omits what is empty
 
 
-def _same_amounts(stated: Json, live: Json) -> bool:
-    """The API server respells 0.5 as 500m."""
-    return stated.keys() == live.keys() and all(
-        exact(r, stated[r]) == exact(r, live[r]) for r in live
-    )
+def _field_agrees(key: str, stated: Any, live: Any, strictly: bool) -> bool:
+    if key in ("requests", "limits") and isinstance(stated, dict):  # or else it is a label
+        return _amounts(stated) == _amounts(live or {})
+    if key == "emptyDir" and isinstance(stated, dict) and live:
+        stated, live = (
+            each | {"sizeLimit": int(exact("", each.get("sizeLimit", 0)))}
+            for each in (stated, live)
+        )
+    return _agree(stated, live, strictly or key in _UNDEFAULTED)
+
+
+def _amounts(quantities: Json) -> Json:
+    """The API server respells 0.5 as 500m, and 1024Mi as 1Gi."""
+    return {resource: exact(resource, quantity) for resource, quantity in quantities.items()}
