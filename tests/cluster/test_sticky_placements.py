@@ -79,6 +79,21 @@ def test_homes_are_written_repaired_forgotten_and_expired(cluster):
     assert len(cluster.events("Repaired")) == 1
 
 
+def test_a_write_that_is_refused_is_retried_and_holds_up_no_other(cluster):
+    cluster.add(policy("sticky", sticky={"mode": "Preferred"}), node("a"))
+    cluster.start_operator(proxy=True)
+    quota = cluster.proxy.fail("POST .*/stickyplacements", 403, body=WEB, times=None)
+    cluster.add(deployment("web"))
+    quota.wait()
+
+    cluster.add(deployment("api"))
+    [stored] = wait_for(lambda: cluster.api.items("StickyPlacement"), "the other to be stored")
+    assert stored["spec"]["workload"]["name"] == "api"
+
+    quota.clear()
+    wait_until_stored(cluster, live="a")
+
+
 def test_what_is_found_at_the_start_is_repaired_and_never_beats_a_filter(cluster):
     pool = {"pool": "web"}
     cluster.add(policy("sticky", nodeSelector={"matchLabels": pool}, sticky={"mode": "Preferred"}))

@@ -11,8 +11,8 @@ import pytest
 
 from moorage.model.sticky import MAX_HOMES, Workload
 from moorage.placement.waking import News
-from tests.engine.builders import World, merged, owned
-from tests.support import claim, mount, node, pod, policy, volume
+from tests.engine.builders import World, merged, namespace, owned
+from tests.support import HOSTNAME, claim, mount, node, pod, policy, spread, volume
 
 WEB = Workload("default", "Deployment", "web")
 MODES = ["Preferred", "Required"]
@@ -115,6 +115,17 @@ def test_a_home_that_fails_a_filter_is_skipped_for_one_that_passes():
     cordon(world, "b")
 
     assert [place(world, "first"), place(world, "second")] == ["returned to a", "waiting for b"]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_hard_spread_over_each_revision_only_changes_the_order(mode):
+    old = (web(f"old-{i}", on, cpu="100m") for i, on in enumerate("aabbc"))
+    world = make_world(*old, mode=mode)
+    world.delete("Node", "large")
+    rules = [spread("web", HOSTNAME, matchLabelKeys=["pod-template-hash"])]
+    new = (web(f"new-{i}", revision="v2", topologySpreadConstraints=rules) for i in range(5))
+
+    assert "".join(world.schedule(each).node for each in new) == "abcab"
 
 
 def test_homes_are_learnt_from_any_scheduler():
@@ -439,6 +450,15 @@ def test_a_workload_that_leaves_its_policy_is_no_longer_stored():
     world.state.registry.expire(world.now)
 
     assert world.state.registry.stored(WEB) is None
+
+
+def test_a_namespace_takes_its_homes_with_it():
+    world = vacated("a", mode="Required")
+
+    world.delete("Namespace", "default")
+    world.put(namespace("default"))
+
+    assert place(world, "new") == "new on large"
 
 
 def test_after_a_crash_live_pods_fill_in_what_was_not_stored():

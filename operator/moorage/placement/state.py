@@ -189,6 +189,8 @@ class State:
         if not exists or known != namespace.metadata.labels:
             self.cluster.observe_namespace(namespace.name, namespace if exists else None)
             self._refollow(namespace_tag(namespace.name), now)
+        if not exists:
+            self.registry.lose_namespace(namespace.name)
 
     def _observe_job(self, job: Job, exists: bool, now: float) -> None:
         cron_jobs, owner = self.registry.cron_jobs, job.metadata.controller

@@ -6,9 +6,11 @@ Memory is the truth while Moorage runs. Deleting an object forgets its vacant ho
 
 import asyncio
 import logging
+import math
 import time
 from collections import Counter
 from http import HTTPStatus
+from typing import NamedTuple
 
 from moorage.kube.client import Client, Json
 from moorage.kube.errors import ApiError
@@ -22,9 +24,14 @@ from moorage.scheduling.alarm import Alarm
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.4
-_RETRY_SECONDS = 2
+_FIRST_PAUSE, _LONGEST_PAUSE = 1, 60
 _WRITERS = 8
 _NODES_SHOWN = 3
+
+
+class _Retry(NamedTuple):
+    at: float
+    pause: float
 
 
 class Placements:
@@ -37,6 +44,7 @@ class Placements:
         self._changed: set[Key] = set()  # by the watch's account, which includes Moorage's writes
         self._deleted: set[str] = set()  # UIDs that Moorage deleted, until the watch shows it
         self._unsure: set[Key] = set()  # a write failed, and may have landed all the same
+        self._retries: dict[Key, _Retry] = {}  # each its own, so that it delays no other
         self._writers = asyncio.Semaphore(_WRITERS)
         self._flushing = asyncio.Lock()
         self.alarm = Alarm()
@@ -58,14 +66,12 @@ class Placements:
 
     async def run(self) -> None:
         while True:
-            if not await self.flush():
-                await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                await self.alarm.wait()
-                await asyncio.sleep(_BATCH_SECONDS)
+            await self.flush(time.time())
+            await self.alarm.wait(min((retry.at for retry in self._retries.values()), default=None))
+            await asyncio.sleep(_BATCH_SECONDS)
 
-    async def flush(self) -> bool:
-        """Write what has changed. Returns whether all of it was written."""
+    async def flush(self, due_by: float = math.inf) -> None:
+        """Write what has changed, and what has failed before and is due again."""
         async with self._flushing:
             while self._changed:
                 self._review(self._changed.pop())
@@ -74,8 +80,9 @@ class Placements:
             keys = {_key(workload): workload for workload in unsaved}
             self._workloads |= keys
             strays = self._known.keys() - self._workloads.keys()
+            paused = {key for key, retry in self._retries.items() if retry.at > due_by}
             try:
-                return all(await asyncio.gather(*map(self._save, [*keys, *strays])))
+                await asyncio.gather(*map(self._save, {*keys, *strays, *self._retries} - paused))
             except asyncio.CancelledError:  # the last flush before a stop picks these up
                 registry.unsaved |= unsaved
                 raise
@@ -103,31 +110,33 @@ class Placements:
             subject = Subject(STICKY_PLACEMENTS.api_version, "StickyPlacement", *key, meta.uid)
             self._events.record(subject, "Warning", "Repaired", "Repair", f"Repaired: {problem}")
 
-    async def _save(self, key: Key) -> bool:
+    async def _save(self, key: Key) -> None:
         async with self._writers:
             workload = self._workloads.get(key)
             spec = self._state.registry.stored(workload) if workload else None
             try:
                 await (self._put(key, spec) if spec else self._delete(key))
             except ApiError as error:
-                return self._failed(key, error)
-            self._unsure.discard(key)
-            return True
+                self._failed(key, error)
+            else:
+                self._unsure.discard(key)
+                self._retries.pop(key, None)
 
-    def _failed(self, key: Key, error: ApiError) -> bool:
-        """Returns whether that is the end of it, as it is when the namespace is going away."""
+    def _failed(self, key: Key, error: ApiError) -> None:
+        last = self._retries.pop(key, None)
         namespaces = self._state.cluster.policies.namespaces
         if key[0] not in namespaces or "being terminated" in str(error):
-            return True
+            return
         if not error.outdated:
             log.warning("Can't write StickyPlacement %s: %s", "/".join(key), error)
         if error.transient:
             self._unsure.add(key)
         if error.status == HTTPStatus.NOT_FOUND:
             self._known.pop(key, None)
-        if key in self._workloads:
-            self._state.registry.unsaved.add(self._workloads[key])
-        return False
+        pause: float = _FIRST_PAUSE
+        if last and not error.transient and not error.outdated:  # a quota or an admission policy
+            pause = min(last.pause * 2, _LONGEST_PAUSE)
+        self._retries[key] = _Retry(time.time() + pause, pause)
 
     async def _put(self, key: Key, spec: StickySpec) -> None:
         known = self._known.get(key)
@@ -147,8 +156,10 @@ class Placements:
         }
         method, path = ("PUT", key) if known else ("POST", key[:1])
         reply = await self._client.send(method, STICKY_PLACEMENTS.path(*path), body)
+        written = STICKY_PLACEMENTS.decode(reply)
+        self._deleted.discard(written.metadata.uid)  # it has outlived a deletion that failed
         if self._known.get(key) is known:  # or else the watch has shown it deleted meanwhile
-            self._known[key] = STICKY_PLACEMENTS.decode(reply)
+            self._known[key] = written
 
     async def _delete(self, key: Key) -> None:
         if known := self._known.get(key):

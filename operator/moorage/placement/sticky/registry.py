@@ -129,6 +129,11 @@ class Registry:
             for home in homes.on(node):
                 homes.forget(home, Loss(node, _NODE_GONE, now))
 
+    def lose_namespace(self, namespace: str) -> None:
+        """A new namespace of the same name must not inherit homes that no object shows."""
+        for workload in [each for each in self._workloads if each.namespace == namespace]:
+            self.forget(workload)
+
     def forget(self, workload: Workload) -> None:
         """Forget the homes in which no pod lives."""
         homes = self.homes(workload)
