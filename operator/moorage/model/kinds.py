@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from moorage.model.budget import Budget
+from moorage.model.claim import CLAIMS_ANNOTATION
 from moorage.model.meta import Job, Namespace, Object
 from moorage.model.node import Node, WireNode
 from moorage.model.pod import Pod
@@ -73,7 +74,8 @@ def _unreadable_policy(json: _Json, problem: str) -> Policy:
 
 def _unreadable_node(json: _Json, problem: str) -> Node:
     meta = _plain(Object)(json).metadata
-    return Node(name=meta.name, labels=meta.labels, problem=problem)
+    claims = meta.annotations.get(CLAIMS_ANNOTATION, "")  # so that its taint is not forgotten
+    return Node(name=meta.name, labels=meta.labels, claims=claims, problem=problem)
 
 
 def _unreadable_placement(json: _Json, _problem: str) -> StickyPlacement:

@@ -30,6 +30,7 @@ class Reservation:
     until: float
     critical: bool  # or else an ordinary preemption
     victims: tuple[Pod, ...] = ()  # those of its plan that are still to be evicted
+    in_doubt: Pod | None = None  # a victim whose eviction got no clear answer
 
 
 @dataclass(slots=True, eq=False)

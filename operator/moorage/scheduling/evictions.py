@@ -2,6 +2,7 @@
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from http import HTTPStatus
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _WINDOW = 60
 _SPARE_SECONDS = 30  # how long a pod whose eviction was refused is left out of plans
+_VETOES = ("disruption budget", "PodDisruptionBudget", "denied the request")
 
 
 @dataclass(frozen=True)
@@ -57,23 +59,32 @@ class Gate:
         except ApiError as error:
             log.warning("Can't evict %s for %s: %s", victim, right.pod, error)
             if _is_refusal(error):
-                return self._refused(victim, error)
-            if not await self._is_leaving(victim):
-                return self._unclear(victim)
-        self._count(victim)
-        log.info("Evicted %s from %s for %s", victim, victim.node, right.pod)
-        metrics.EVICTIONS["evicted"].inc()
-        note = f"Evicted from {victim.node} to make room for {right.pod}"
-        self._events.record(victim, "Warning", "Preempted", "Preempting", note)
+                return self._refused(victim, right.pod, error)
+            with suppress(ApiError):
+                if await self.settle(victim, right.pod):
+                    return Outcome.EVICTED
+            return self._unclear(victim)
+        self._evicted(victim, right.pod)
         return Outcome.EVICTED
 
-    async def _is_leaving(self, victim: Pod) -> bool:
-        """Ask, since a plan made before the watch shows this eviction could evict one too many."""
-        try:
-            current = await pods.read(self._client, victim)
-        except ApiError:
-            return False
-        return current is None or current.terminating
+    async def settle(self, victim: Pod, pod: Pod) -> bool:
+        """Whether an eviction that got no clear answer took place.
+
+        Ask, since a plan made before the watch shows this eviction could evict one too many.
+        """
+        current = await pods.read(self._client, victim)
+        if leaving := current is None or current.terminating:
+            self._evicted(victim, pod)
+        return leaving
+
+    def _evicted(self, victim: Pod, pod: Pod) -> None:
+        if self._state.cluster.ledger.get(victim.uid):
+            self._state.evicted.add(victim.uid)
+        self._count(victim)
+        log.info("Evicted %s from %s for %s", victim, victim.node, pod)
+        metrics.EVICTIONS["evicted"].inc()
+        note = f"Evicted from {victim.node} to make room for {pod}"
+        self._events.record(victim, "Warning", "Preempted", "Preempting", note)
 
     def _unclear(self, victim: Pod) -> Outcome:
         self._state.evicted.discard(victim.uid)
@@ -81,13 +92,16 @@ class Gate:
         metrics.EVICTIONS["error"].inc()
         return Outcome.UNCLEAR
 
-    def _refused(self, victim: Pod, error: ApiError) -> Outcome:
-        if not _is_gone(error):
-            self._state.evicted.discard(victim.uid)
-        throttled = error.retry_after and not _names_a_budget(error)  # no fault of this victim's
+    def _refused(self, victim: Pod, pod: Pod, error: ApiError) -> Outcome:
+        metrics.EVICTIONS["refused"].inc()
+        if _is_gone(error):
+            return Outcome.REFUSED
+        self._state.evicted.discard(victim.uid)
+        throttled = error.retry_after and not _is_veto(error)  # no fault of this victim's
         if not throttled and self._state.cluster.ledger.get(victim.uid):
             self._state.unevictable[victim.uid] = time.time() + _SPARE_SECONDS
-        metrics.EVICTIONS["refused"].inc()
+            note = f"Can't evict {victim}: {error}"
+            self._events.record(pod, "Warning", "EvictionRefused", "Preempting", note)
         return Outcome.REFUSED
 
     def _count(self, victim: Pod) -> None:
@@ -98,13 +112,13 @@ class Gate:
 
 
 def _is_refusal(error: ApiError) -> bool:
-    """A pod under several budgets is refused with a 500."""
     too_many = error.status == HTTPStatus.TOO_MANY_REQUESTS
-    return too_many or not error.transient or _names_a_budget(error)
+    return too_many or not error.transient or _is_veto(error)
 
 
-def _names_a_budget(error: ApiError) -> bool:
-    return "disruption budget" in str(error) or "PodDisruptionBudget" in str(error)
+def _is_veto(error: ApiError) -> bool:
+    """The status can't tell: several budgets give a 500, and a webhook chooses its own."""
+    return any(words in str(error) for words in _VETOES)
 
 
 def _is_gone(error: ApiError) -> bool:

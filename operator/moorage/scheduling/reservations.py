@@ -131,6 +131,9 @@ class Reservations:
     async def _evict_next(self, reservation: Reservation) -> bool:
         """Evict one pod, if the whole plan still holds. Returns whether to go straight on."""
         await self._inputs.current()
+        if reservation.in_doubt:
+            await self._gate.settle(reservation.in_doubt, reservation.pod)
+            reservation.in_doubt = None
         if not self._plan_again(reservation) or self._gate.opens_for(1) > time.time():
             return False
         victims = reservation.victims
@@ -146,7 +149,9 @@ class Reservations:
             outcome = await self._gate.evict(victim, right)
         if outcome is Outcome.REFUSED:
             await self._record(pod, pod.victims)
-        elif outcome is Outcome.EVICTED:
+        elif outcome is Outcome.UNCLEAR:
+            reservation.in_doubt = victim
+        else:
             reservation.victims = reservation.victims[1:]
         return outcome is Outcome.EVICTED
 

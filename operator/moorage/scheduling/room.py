@@ -65,13 +65,8 @@ class RoomMaker:
 
     def consider(self, decision: Decision, since: float, now: float) -> None:
         """Take note of one of Moorage's own pods that has just failed."""
-        pod, cluster = decision.pod, self._state.cluster
-        worth_a_plan = cluster.policies.rescheduling(pod) or (
-            self._may_evict
-            and pod.preempts
-            and pod.priority > min(cluster.ledger.priorities, default=pod.priority)
-            and within_reach(decision, cluster).any()
-        )
+        pod = decision.pod
+        worth_a_plan = self._state.cluster.policies.rescheduling(pod) or self._may_preempt(decision)
         if worth_a_plan or pod.uid in self._state.claims.reservations:
             self._enlist(pod, since)
 
@@ -102,7 +97,7 @@ class RoomMaker:
             if not due:
                 await self._alarm.wait(min(map(self._due, self._candidates.values()), default=None))
                 continue
-            candidate = max(due, key=lambda c: (c.critical, c.priority, -c.due, -c.since))
+            candidate = max(due, key=self._rank)
             candidate.planned = now
             try:
                 candidate.due = await self._serve(candidate)
@@ -110,6 +105,22 @@ class RoomMaker:
                 log.exception("Can't make room for the pod with the UID %s", candidate.uid)
                 candidate.due = self._later(candidate)
             await asyncio.sleep(0)
+
+    def _may_preempt(self, decision: Decision) -> bool:
+        """Whether ordinary preemption has any chance."""
+        pod, cluster = decision.pod, self._state.cluster
+        return (
+            self._may_evict
+            and pod.preempts
+            and pod.priority > min(cluster.ledger.priorities, default=pod.priority)
+            and bool(within_reach(decision, cluster).any())
+        )
+
+    def _rank(self, candidate: _Candidate) -> tuple[float, ...]:
+        """A plan under way goes first: a new one could spend the budget that it still needs."""
+        reservation = self._state.claims.reservations.get(candidate.uid)
+        under_way = bool(reservation and (reservation.victims or not candidate.planned))
+        return under_way, candidate.critical, candidate.priority, -candidate.due, -candidate.since
 
     def _enlist(self, pod: Pod, since: float) -> None:
         candidate = self._candidates.setdefault(pod.uid, _Candidate(pod.uid, since, pod.priority))
@@ -162,7 +173,7 @@ class RoomMaker:
     async def _plan(self, candidate: _Candidate, right: Right) -> float:
         state, pod, began = self._state, right.pod, time.time()
         decision = decide(state, pod, began, candidate.since)
-        if not wants_room(state, decision):
+        if not wants_room(state, decision) or not (right.critical or self._may_preempt(decision)):
             return self._later(candidate)
         if not right.dry_run and not state.claims.may_reserve(right.critical):
             self._excuse(candidate, right, f"the cap of {state.claims.cap} tainted node(s)")

@@ -25,6 +25,7 @@ class Taints:
         self._client = client
         self._state = state
         self._shown: dict[str, Marks] = {}  # by node, as last seen or written
+        self._failures: dict[str, ApiError] = {}  # by node, in the latest round
         self._writers = asyncio.Semaphore(_WRITERS)
         self._reconciling = asyncio.Lock()
         self.alarm = Alarm()
@@ -50,34 +51,38 @@ class Taints:
             await self.alarm.wait(next_sweep if settled else time.time() + _RETRY_SECONDS)
 
     async def close(self, node: str) -> bool:
-        """Whether the node carries its reservation's taint, after trying to make it so."""
+        """Whether the node carries its reservation's taint, after trying to make it so.
+
+        Raises the error if its patch failed.
+        """
         await self.reconcile()
+        if node in self._failures:
+            raise self._failures[node]
         return node in self._shown and self._shown[node] == self._state.claims.marks().get(node)
 
     async def reconcile(self) -> bool:
         """Returns whether every node now shows what it should."""
         async with self._reconciling:
+            self._failures.clear()
             # Old taints come off before new ones go on, so the cap holds at every moment.
             orphans = self._shown.keys() - self._state.claims.marks().keys()
-            cleared = await asyncio.gather(*(self._write(node, Marks()) for node in orphans))
+            await asyncio.gather(*(self._write(node, Marks()) for node in orphans))
             wanted = self._state.claims.marks()
             changed = [n for n in wanted if n in self._shown and self._shown[n] != wanted[n]]
             new = [node for node in wanted if node not in self._shown]
             room = max(self._state.claims.cap - len(self._shown), 0)
-            written = await asyncio.gather(
-                *(self._write(n, wanted[n]) for n in changed + new[:room])
-            )
-            return all(cleared) and all(written) and len(new) <= room
+            await asyncio.gather(*(self._write(n, wanted[n]) for n in changed + new[:room]))
+            return not self._failures and len(new) <= room
 
-    async def _write(self, node: str, marks: Marks) -> bool:
+    async def _write(self, node: str, marks: Marks) -> None:
         async with self._writers:
             try:
                 await nodes.mark(self._client, node, *marks)
             except ApiError as error:
                 log.warning("Can't set the taints of %s: %s", node, error)
-                return False
+                self._failures[node] = error
+                return
         self._note(node, marks if self._state.cluster.nodes.get(node) else Marks())
-        return True
 
     def _note(self, node: str, marks: Marks) -> None:
         if marks == Marks():
