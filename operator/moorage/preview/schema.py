@@ -144,7 +144,7 @@ def _is_amount(value: str | float) -> bool:
         exact("", value)
     except ValueError:
         return False
-    return True
+    return " " not in str(value).strip()  # the library reads "1 Gi", and the API server doesn't
 
 
 def _shown(value: object) -> str:
