@@ -1,0 +1,86 @@
+"""What `moorage explain` works out."""
+
+import pytest
+
+from moorage.preview.diagnosis import diagnose
+from tests.engine.builders import World, owned
+from tests.engine.room import budget, critical, replica, rescheduling
+from tests.support import node, pod, policy, taint
+
+
+def explain(world, manifest):
+    return diagnose(world.state, world.put(manifest), world.now)
+
+
+def test_every_reason_on_every_node_with_the_nearest_first():
+    world = World(node("closed", cpu="1", taints=[taint("gpu", "yes")]), node("far"), node("near"))
+    world.put(replica("big", "far", cpu="3"), replica("small", "near", cpu="2500m"))
+
+    report = explain(world, pod("web", cpu="2"))
+
+    assert [(miss.node, [each.detail for each in miss.reasons]) for miss in report.refused] == [
+        ("near", ["asks 2, has 1500m free, short by 500m"]),
+        ("far", ["asks 2, has 1 free, short by 1"]),
+        ("closed", ["gpu=yes:NoSchedule", "asks 2, has 1 free, short by 1"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "changes"),
+    [
+        ({"cpu": "2500m"}, ["lower the cpu request to 1500m or free 500m of cpu"]),
+        ({"cpu": "1500m"}, ["lower the cpu request to 500m"]),
+        ({"pods": 1}, ["remove 1 pod(s)"]),
+        ({"unschedulable": True}, ["uncordon a"]),
+        ({"pods": 1, "taints": [taint("gpu")]}, ["remove 1 pod(s)", "tolerate gpu:NoSchedule"]),
+    ],
+)
+def test_the_smallest_change(options, changes):
+    world = World(node("a", **options), replica("old", "a", cpu="1"))
+
+    assert explain(world, pod("web", cpu="2")).smallest_change.changes == changes
+
+
+def test_why_each_policy_won_or_lost():
+    world = World(
+        policy("first", precedence=5),
+        policy("low"),
+        policy("second", precedence=5),
+        policy("theirs", schedulerName="other"),
+        policy("unmatched", precedence=9, podSelector={"matchLabels": {"app": "db"}}),
+    )
+
+    assert {each.name: each.why for each in explain(world, pod("web")).policies} == {
+        "first": "the first by name of those that select the pod at precedence 5",
+        "low": "its precedence, 0, is lower",
+        "second": "its precedence is the same, and its name comes later",
+        "theirs": "it is for the scheduler other",
+        "unmatched": "its podSelector needs app=db",
+    }
+
+
+def test_a_running_pod_is_judged_as_its_replacement_would_be():
+    world = World(node("a"), node("b", cpu="8"), policy("all", sticky={"mode": "Preferred"}))
+
+    report = explain(world, owned(pod("web", cpu="3", nodeName="a")))
+
+    home, emptier = report.feasible
+    assert (report.home.course, report.home.node) == ("returned", "a")
+    assert (home.node, home.best, emptier.best) == ("a", True, False)
+    assert emptier.total > home.total == sum(home.scores.values())
+
+
+@pytest.mark.parametrize(
+    ("allowed", "message"),
+    [
+        (1, "would reserve a and evict 1 pod(s): default/old"),
+        (0, "no plan: 1 node(s): PodDisruptionBudget default/old allows 0 disruption(s)"),
+    ],
+)
+def test_the_plan_for_room_or_what_blocks_it(allowed, message):
+    world = World(node("a"), replica("old", "a", cpu="3"), budget("old", allowed))
+    world.put(rescheduling("default-scheduler"))
+
+    [room] = explain(world, critical(cpu="2", scheduler="default-scheduler")).room
+
+    assert room.message == message
