@@ -140,7 +140,8 @@ class Rig:
 
     def count(self, kind: str) -> int:
         listing = self.api.request("GET", self.api.path(kind), limit="1")
-        return len(listing["items"]) + int(listing["metadata"].get("remainingItemCount", 0))
+        items = listing.get("items") or []  # 1.30 leaves an empty list out
+        return len(items) + int(listing["metadata"].get("remainingItemCount", 0))
 
     def wait_until_quiet(self, seconds: float = 1) -> None:
         """Wait for that long without a write, but for a minute at most: a stream may not end."""

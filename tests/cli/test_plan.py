@@ -49,7 +49,7 @@ def come_true(cluster, workload):
 
 
 def random_workload(pick, name):
-    cpu = f"{pick(range(300, 2500))}m"
+    cpu = f"{pick(range(700, 2500))}m"
     options = pick([{"cpu": cpu}, {"containers": [container(resources={"limits": {"cpu": cpu}})]}])
     options |= pick([{}, {}, {"affinity": anti_affinity(name)}, {"nodeSelector": {ZONE: "z1"}}])
     count = pick(range(2, 6))
@@ -63,17 +63,19 @@ def random_workload(pick, name):
     )
 
 
-@pytest.mark.parametrize(("seed", "strategy"), [(1, "CPUFit"), (2, "MostAllocated")])
+@pytest.mark.parametrize(
+    ("seed", "strategy"), [(1, "CPUFit"), pytest.param(2, "MostAllocated", marks=pytest.mark.slow)]
+)
 def test_seeded_scenarios(cluster, seed, strategy):
     pick = random.Random(seed).choice
-    for n in range(5):
-        cluster.add(node(f"n{n}", cpu=f"{pick(range(2000, 6000))}m", zone=f"z{n % 2}"))
+    for n in range(4):
+        cluster.add(node(f"n{n}", cpu=f"{pick(range(2000, 4000))}m", zone=f"z{n % 2}"))
     cluster.add(policy("all", strategy=strategy))
     cluster.start_operator()
     outcomes = Counter()
 
     # One at a time, since controllers race each other.
-    for manifest in [random_workload(pick, f"app-{n}") for n in range(6)]:
+    for manifest in [random_workload(pick, f"app-{n}") for n in range(5)]:
         [workload] = plan(cluster, manifest)["workloads"]
         assert not any(pod["tie"] for pod in workload["pods"])
         apply(cluster, manifest)

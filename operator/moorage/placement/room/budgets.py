@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from moorage.model.budget import Budget
 from moorage.model.meta import Key
@@ -17,6 +17,7 @@ class Budgets:
         """`pledged` are the pods that other plans have yet to evict."""
         self._by_namespace = by_namespace
         self._selectors: dict[str, list[tuple[Selector, Budget]]] = {}
+        self._slacks: dict[Hashable, float] = {}  # replicas share an entry
         self._pledged = Counter(budget.key for pod in pledged for budget in self.charged(pod))
 
     def left(self, budget: Budget) -> int:
@@ -35,8 +36,12 @@ class Budgets:
 
     def slack(self, pod: Pod) -> float:
         """How many pods like this one could be evicted."""
-        budgets = self.charged(pod)
-        return 0 if len(budgets) > 1 else min(map(self.left, budgets), default=math.inf)
+        key = pod.namespace, pod.phase, pod.ready, *pod.labels.items()
+        if (slack := self._slacks.get(key)) is None:
+            budgets = self.charged(pod)
+            slack = 0 if len(budgets) > 1 else min(map(self.left, budgets), default=math.inf)
+            self._slacks[key] = slack
+        return slack
 
     def objection(self, victims: Iterable[Pod]) -> str:
         """Which budget these evictions would overdraw; empty if none."""

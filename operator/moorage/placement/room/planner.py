@@ -134,13 +134,13 @@ class Planner:
         if node not in self._nodes:
             return NO_HELP
         gone, staying = self._sort_out(node)
-        candidates = [
-            b for b in staying if self._may_evict(b) and (among is None or b.pod.uid in among)
-        ]
+        offered = [b for b in staying if among is None or b.pod.uid in among]
         shortfall = self._shortfall(node, gone)
-        if obstacle := self._obstacle(shortfall, [booking.pod for booking in candidates]):
-            return obstacle
+        for resource, short in shortfall.items():
+            if obstacle := self._obstacle(resource, short, offered):
+                return obstacle
 
+        candidates = list(filter(self._may_evict, offered))
         objection = ""
         with self._cluster.without({*gone, *self._gone_elsewhere(), *candidates}):
             if not self._profile.fits(self._pod, self._cluster, node):
@@ -196,27 +196,27 @@ class Planner:
             lambda pod: (slack(pod), size(pod)),
         ]
 
-    def _obstacle(self, shortfall: dict[str, int], pods: list[Pod]) -> str:
-        """Why no permitted set of these pods makes up the shortfall. Cheaper than a what-if.
+    def _obstacle(self, resource: str, short: int, bookings: list[Booking]) -> str:
+        """Why no permitted set of these pods frees enough of a resource. Cheaper than a what-if.
 
-        For one resource, taking the largest that the limits permit frees as much as can be.
+        Taking the largest that the limits permit frees as much as can be.
         """
-        for resource, short in shortfall.items():
-            sizes = {pod.uid: pod.requests.assuming(self._assumed_cpu)[resource] for pod in pods}
-            if sum(sizes.values()) < short:
-                return TOO_LITTLE
-            taken: list[Pod] = []
-            objection = ""
-            for pod in sorted(pods, key=lambda pod: -sizes[pod.uid]):
-                if problem := self._objection([pod, *taken]):
-                    objection = objection or problem
-                    continue
-                taken.append(pod)
-                if (short := short - sizes[pod.uid]) <= 0:
-                    break
-            else:
-                return objection
-        return ""
+        sizes = {b: b.pod.requests.assuming(self._assumed_cpu)[resource] for b in bookings}
+        taken: list[Pod] = []
+        objection, evictable, freed = "", 0, 0
+        for booking in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            # Once a limit is known to be the cause, a protected pod has nothing to add.
+            moot = evictable >= short and not self._budgets.slack(booking.pod)
+            if moot or not self._may_evict(booking):
+                continue
+            evictable += sizes[booking]
+            if problem := self._objection([booking.pod, *taken]):
+                objection = objection or problem
+                continue
+            taken.append(booking.pod)
+            if (freed := freed + sizes[booking]) >= short:
+                return ""
+        return objection if evictable >= short else TOO_LITTLE
 
     def _objection(self, victims: list[Pod]) -> str:
         if len(victims) > self._most_victims(victims):
