@@ -21,7 +21,7 @@ EVENTS = Kind("events.k8s.io/v1", "events", bytes)
 
 _BACKLOG = 20_000  # past this, Events are dropped: they must never hold up scheduling
 _REMEMBERED = 10_000
-_SENDERS = 16
+_SENDERS = 64
 _ATTEMPTS = 3
 _NOTE_BYTES = 1024
 

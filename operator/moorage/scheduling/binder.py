@@ -24,7 +24,7 @@ from moorage.scheduling.reports import SCHEDULER_ERROR, Reports
 
 log = logging.getLogger(__name__)
 
-_CONCURRENCY = 16
+_CONCURRENCY = 64
 _PERSISTENCE = 30  # seconds to keep trying one node while the answers are unclear
 _LONGEST_PAUSE = 5
 
