@@ -100,6 +100,20 @@ def test_the_api_server_is_down_for_a_minute(cluster, stream):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(300)
+def test_liveness_fails_while_a_watch_is_stuck(cluster):
+    operator, watch = cluster.start_operator(proxy=True), r"GET /api/v1/nodes\?.*watch=true"
+    stuck = cluster.proxy.hold(watch, times=None)
+    cluster.proxy.cut(watch)
+
+    wait_for(lambda: operator.get("/healthz")[0] != 200, "liveness to fail", timeout=200)
+    assert operator.get("/healthz") == (500, "stuck watches: nodes\n")
+
+    stuck.clear()
+    wait_for(lambda: operator.get("/healthz")[0] == 200, "liveness to recover")
+
+
+@pytest.mark.slow
 def test_history_is_compacted_under_a_watch(cluster, stream):
     operator, proxy = cluster.start_operator(proxy=True), cluster.proxy
     cluster.add(node("spare", cpu="100"), pod("leaver", cpu="100", nodeName="spare"))
