@@ -57,7 +57,7 @@ def unfit(size: Size) -> Iterator[Table]:
     """Bind a burst of pods while a crowd of others can never fit.
 
     The operator keeps running, and has marked the whole crowd Unschedulable. A burst is timed from
-    its first creation to its last Binding. Bursts without the crowd come before and after.
+    its first creation to its last Binding. The crowd is made anew for each of its turns.
     """
     crowded, alone = f"with {size.unfit_pods:,} that never fit", "without"
     table = Table(f"A burst of {size.backlog:,} pods on {size.nodes:,} nodes", (crowded, alone))
@@ -69,28 +69,29 @@ def unfit(size: Size) -> Iterator[Table]:
     ]
     with rig(workloads.nodes(size.nodes)) as bench:
         operator = bench.sandbox.start_operator().wait_until_scheduling()
-        parked = partial(operator.metric, "moorage_pending_pods", queue="unschedulable")
+
+        def parked(count: int) -> bool:
+            return operator.metric("moorage_pending_pods", queue="unschedulable") == count
+
         with bench.namespace():  # To warm up.
             bench.schedule(operator, pods[:100])
 
-        def bursts(column: str, runs: int) -> None:
-            for _ in range(runs):
-                with bench.namespace():
-                    sent, bound = zip(*bench.schedule(operator, pods), strict=True)
-                table.add("pods a second", column, len(pods) / (max(bound) - min(sent)))
+        for turn, column in enumerate(turns([crowded, alone], size.runs)):
+            waiting = crowd if column == crowded else []
+            with bench.namespace():
+                bench.create(waiting)
+                operator.wait_until(partial(parked, len(waiting)), "the crowd to be judged", 300)
                 bench.wait_until_quiet()
-
-        bursts(alone, size.runs - size.runs // 2)
-        with bench.namespace():
-            bench.create(crowd)
-            operator.wait_until(lambda: parked() == len(crowd), "the crowd to be judged", 300)
-            bench.wait_until_quiet()
-            bursts(crowded, size.runs)
-            writes, share = _idle(bench, operator, size.quiet_seconds)
-            table.add(f"writes in {size.quiet_seconds} idle seconds", crowded, writes)
-            table.add("idle, % of a core", crowded, share)
-        bench.wait_until_quiet()
-        bursts(alone, size.runs // 2)
+                with bench.namespace():
+                    before = cpu_seconds(operator)
+                    sent, bound = zip(*bench.schedule(operator, pods), strict=True)
+                    cpu = cpu_seconds(operator) - before
+                table.add("pods a second", column, len(pods) / (max(bound) - min(sent)))
+                table.add("CPU time, in ms a pod", column, 1000 * cpu / len(pods))
+                if turn == 0:
+                    writes, share = _idle(bench, operator, size.quiet_seconds)
+                    table.add(f"writes in {size.quiet_seconds} idle seconds", crowded, writes)
+                    table.add("idle, % of a core", crowded, share)
     yield table
 
 

@@ -28,6 +28,7 @@ LIMIT = "no decisions"
 
 _PATIENCE_SECONDS = 300
 _WRITE_VERBS = {"POST", "PUT", "PATCH", "APPLY", "DELETE"}
+_CHORES = {"leases", "selfsubjectaccessreviews"}  # a heartbeat, and a question that stores nothing
 
 
 def turns(contenders: Sequence[T], runs: int) -> Iterator[T]:
@@ -150,12 +151,12 @@ class Rig:
             time.sleep(seconds)
 
     def writes(self) -> int:
-        """How many writes the API server has had, by its own count, those to Leases aside."""
+        """How many writes the API server has had, by its own count, but for those in `_CHORES`."""
         lines = self.api.text("/metrics").splitlines()
         counters = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
         return sum(
             int(sample.value)
             for family in text_string_to_metric_families(counters)
             for sample in family.samples
-            if sample.labels["verb"] in _WRITE_VERBS and sample.labels["resource"] != "leases"
+            if sample.labels["verb"] in _WRITE_VERBS and sample.labels["resource"] not in _CHORES
         )

@@ -99,9 +99,11 @@ def test_a_stateful_set_returns_from_zero_across_a_restart(cluster):
     cluster.start_operator()
 
     assert nodes_by_pod() == before
-    assert cluster.wait_for_event("ReturnedHome", "db-3") == (
-        f"Returned to {before['db-3']}, a home of StatefulSet {cluster.namespace}/db-3"
+    db = f"{cluster.namespace}/db-3"
+    note = (
+        f"Successfully assigned {db} to {before['db-3']}, returning to a home of StatefulSet {db}"
     )
+    wait_for(lambda: note in cluster.events("Scheduled", "db-3"), "the Event that it returned")
 
 
 def test_each_kind_of_workload_stays_put_when_it_switches_to_moorage(cluster):
@@ -127,7 +129,7 @@ def test_each_kind_of_workload_stays_put_when_it_switches_to_moorage(cluster):
     cluster.wait_until_running("report", 0)
     cluster.kubectl("create", "job", "tuesday", "--from=cronjob/report")
 
-    wait_for(lambda: len(cluster.events("ReturnedHome")) == 8, "every pod to return")
+    wait_for(lambda: str(cluster.events("Scheduled")).count("returning") == 8, "all to return")
     cluster.wait_until_rolled_out("surging")
     after = {app: cluster.wait_until_running(app, count) for app, count in replicas.items()}
     assert after == before

@@ -109,7 +109,8 @@ def sticky(stage: Stage) -> None:
     stage.api.create(manifests.node("node-e"))
     stage.run("kubectl rollout restart deployment/cache")
     after = wait_for_rollout(stage.api, "cache")
-    stage.show_events("ReturnedHome", at_least=2)
+    wait_for(lambda: stage.api.items("StickyPlacement"), "the homes to be stored")
+    stage.run("kubectl get stickyplacements")
     homes = " and ".join(sorted(before))
     stage.check(after == before, f"The new pods are back on {homes}.", dict(after))
 

@@ -158,13 +158,12 @@ class Binder:
         metrics.ATTEMPTS["scheduled"].inc()
         metrics.SCHEDULING_SECONDS.observe(time.time() - entry.queued)
         note = f"Successfully assigned {pod} to {node}"
+        if homing and homing.course is Course.RETURNED:  # the usual case earns no second write
+            note += f", returning to a home of {homing.workload}"
         self._events.record(pod, "Normal", "Scheduled", "Binding", note)
         if homing is None:
             return
         metrics.STICKY[homing.course.value].inc()
-        if homing.course is Course.RETURNED:
-            note = f"Returned to {node}, a home of {homing.workload}"
-            self._events.record(pod, "Normal", "ReturnedHome", "Binding", note)
-        elif homing.course is Course.MOVED and homing.node != node:
+        if homing.course is Course.MOVED and homing.node != node:
             note = f"Moved from its home {homing.node} to {node}: {homing.why}"
             self._events.record(pod, "Warning", "MovedHome", "Binding", note)
