@@ -1,9 +1,11 @@
 """Picks the manifests that bear on placement out of files, and checks them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 import msgspec
@@ -115,6 +117,8 @@ class Input:
             self._warn(f"{source}: a {kind} is not previewed")
         elif kind in _KINDS and not _is_namesake(version, _KINDS[kind]):
             self._keep(source, place, body)
+        elif meant := _misspelling_of(version, kind):  # its pods must not slip past the gate
+            raise InputError(f"{source}: {place}: there is no kind {kind!r}; did you mean {meant}?")
 
     def _keep(self, source: str, place: str, body: Json) -> None:
         kind, meta = body["kind"], body.get("metadata")
@@ -129,6 +133,8 @@ class Input:
         with manifest.blamed():
             if body["apiVersion"] != _KINDS[kind].api_version:
                 raise ValueError(f"apiVersion must be {_KINDS[kind].api_version}")
+            if not re.fullmatch(r"[a-z0-9][-.a-z0-9]*", name):
+                raise ValueError("metadata.name must be lower-case letters, digits, '-' and '.'")
             for warning in check(body, schema_of(kind)):
                 self._warn(f"{manifest}: {warning}")
             if kind in WORKLOADS:
@@ -153,6 +159,11 @@ class Input:
 
 def decoded(kind: Kind[_T], body: Json) -> _T:
     return kind.decode(msgspec.json.encode(body))
+
+
+def _misspelling_of(api_version: str, kind: str) -> str | None:
+    known = {name.lower(): name for name, each in _KINDS.items() if each.api_version == api_version}
+    return next((known[each] for each in get_close_matches(kind.lower(), known, 1, 0.85)), None)
 
 
 def _is_namesake(api_version: str, kind: Kind[object]) -> bool:
