@@ -124,3 +124,24 @@ def test_a_pod_keeps_its_room_while_its_volume_is_made(cluster):
     cluster.add(volume("made", storage_class="made", node="b", claimRef=owner))
     assert cluster.wait_until_bound("db") == "b"
     assert cluster.api.get("PersistentVolumeClaim", "db-data")["spec"]["volumeName"] == "made"
+
+
+def test_a_sticky_pod_leaves_a_home_where_its_volume_cannot_be_made(cluster):
+    def selected():
+        annotations = cluster.api.get("PersistentVolumeClaim", "data")["metadata"].get(
+            "annotations"
+        )
+        return (annotations or {}).get(SELECTED_NODE)
+
+    labels = {"app": "db"}
+    cluster.add(policy("sticky", sticky={"mode": "Preferred"}), node("a"), node("large", cpu="64"))
+    cluster.add(storage_class("made", provisioner="csi.example.com"))
+    cluster.add(claim("data", storage_class="made"), pod("old", labels=labels, nodeName="a"))
+    cluster.start_operator()
+    cluster.api.delete("Pod", "old", grace=0)
+    cluster.add(pod("new", labels=labels, volumes=[mount("data")]))
+    assert wait_for(selected, "a node to be selected") == "a"
+
+    cluster.kubectl("annotate", "pvc/data", f"{SELECTED_NODE}-")  # as a provisioner gives up
+
+    assert wait_for(selected, "another node to be selected") == "large"

@@ -12,6 +12,7 @@ import pytest
 from moorage.model.sticky import MAX_HOMES, Workload
 from moorage.placement.waking import News
 from tests.engine.builders import World, merged, namespace, owned
+from tests.engine.storage import bound
 from tests.support import HOSTNAME, claim, mount, node, pod, policy, spread, volume
 
 WEB = Workload("default", "Deployment", "web")
@@ -401,6 +402,74 @@ def test_a_move_whose_binding_is_rejected_leaves_the_old_home_as_it_was():
 
     assert homes(world) == ["a"]
     assert place(world, "new") == "returned to a"
+
+
+@pytest.mark.parametrize(("leaver", "home"), [("new", "a"), ("old", "large")])
+def test_a_surge_that_moves_changes_the_home_unless_it_is_rolled_back(leaver, home):
+    world = make_world(web("old", "a", cpu="3"))
+    assert place(world, "new", revision="v2", cpu="3") == "moved from a to large"
+
+    world.terminate(leaver)
+    world.delete("Pod", leaver)
+    assert homes(world) == [home]
+    world.delete("Pod", "old" if leaver == "new" else "new")
+    assert homes(world) == [home]
+
+
+def test_a_waiting_pod_that_is_terminating_leaves_its_home_to_its_replacement():
+    world = vacated("a", mode="Required")
+    cordon(world, "a")
+    assert place(world, "first") == "waiting for a"
+    world.terminate("first")
+
+    assert place(world, "second") == "waiting for a"
+
+
+def test_a_pod_that_outlasts_its_node_object_keeps_its_home():
+    world = make_world(web("old", "a"), mode="Required")
+    world.delete("Node", "a")
+    world.put(node("a"))
+    world.terminate("old")
+
+    assert place(world, "new") == "returned to a"
+
+
+def test_a_pod_that_the_policy_does_not_select_is_not_of_its_group():
+    def shop(name, tier, on=None):
+        return pod(name, cpu="1", labels={"app": "shop", "tier": tier}, nodeName=on)
+
+    sticky = {"mode": "Required", "groupByLabels": ["app"]}
+    world = World(policy("db", podSelector={"matchLabels": {"tier": "db"}}, sticky=sticky))
+    world.put(node("a"), node("large", cpu="64"), shop("db", "db", "a"))
+    world.delete("Pod", "db")
+    world.put(shop("front", "web", "large"))
+
+    assert outcome(world.schedule(shop("db", "db"))) == "returned to a"
+
+
+def test_a_pod_that_waits_for_its_predecessor_is_woken_when_the_node_fails():
+    world = make_world(web("old", "a", cpu="3"))
+    world.terminate("old")
+    waiting = world.schedule(web("new", cpu="3"))
+    News(world.state.cluster)
+
+    world.patch("Node", "a", {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}})
+
+    assert News(world.state.cluster).concerns(waiting.topics())
+    assert place(world, "new", cpu="3") == "moved from a to large"
+
+
+def test_a_pod_that_another_pins_by_a_disk_is_woken_when_that_one_leaves():
+    disk = {"volumes": [mount("data")]}
+    world = make_world(*bound("data"), web("other", "a", deployment="worker", **disk))
+    cordon(world, "a")
+    waiting = world.schedule(web("new", **disk))
+    assert outcome(waiting) == "waiting for a"
+    News(world.state.cluster)
+
+    world.delete("Pod", "other")
+
+    assert News(world.state.cluster).concerns(waiting.topics())
 
 
 def test_preferred_forgets_a_home_that_it_was_evicted_from():

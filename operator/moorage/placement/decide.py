@@ -14,7 +14,7 @@ from moorage.placement.ledger import Booking
 from moorage.placement.nodes import Mask
 from moorage.placement.profile import PolicyError, Profile, profile_for
 from moorage.placement.provisioning import match_claims
-from moorage.placement.queries import controller_tag
+from moorage.placement.queries import Tagged, claim_tag, controller_tag
 from moorage.placement.state import State
 from moorage.placement.sticky.steering import Course, Steering
 from moorage.placement.verdict import Refusal, Verdict
@@ -102,7 +102,9 @@ def _steer(
     homing = decision.homing = steering.course(since + sticky.wait_seconds if patient else None)
     if homing.course is Course.WAITING:
         away = ~cluster.nodes.named(homing.node)
-        verdict.add("Sticky", Refusal(NOT_HOME, away, topics=(Change.NODE_LABELS,)))
+        disk_users = (Tagged(claim_tag(pod.namespace, use.name)) for use in pod.claims)
+        lifted_by = (Change.NODE_LABELS, Change.NODE_STATE, *disk_users)
+        verdict.add("Sticky", Refusal(NOT_HOME, away, topics=lifted_by))
         decision.retry_at = min(filter(None, (decision.retry_at, homing.until)), default=None)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from moorage.model.selector import EVERYTHING, NodeSelector, NodeTerm, Requirement, selector
 from moorage.model.storage import StorageClass, Volume, VolumeClaim
 from moorage.placement.cluster import Cluster
-from moorage.placement.nodes import Counts, Mask, Nodes
+from moorage.placement.nodes import Counts, Mask, Nodes, per_nodes
 from moorage.placement.storage import Storage, VolumeChoice
 
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
@@ -43,10 +43,11 @@ def match_claims(claims: Sequence[VolumeClaim], cluster: Cluster) -> Match:
             index = indexes.setdefault(volume.name, len(indexes))
             if index == len(match.volumes):
                 match.volumes.append(volume)
-            takes = reach(volume, nodes) & (pick == _NEW)
+            rows = _rows_in_reach(volume, nodes)
+            takes = pick[rows] == _NEW
             for _, earlier in match.picks:
-                takes &= earlier != index
-            pick[takes] = index
+                takes &= earlier[rows] != index
+            pick[rows[takes]] = index
         match.picks.append((claim, pick))
 
         needs_new = pick == _NEW
@@ -70,6 +71,19 @@ def reach(volume: Volume, nodes: Nodes) -> Mask:
     if any(term.match_fields and not term.match_expressions for term in terms):
         return nodes.present
     return nodes.matching_any(NodeSelector(tuple(NodeTerm(t.match_expressions) for t in terms)))
+
+
+def _rows_in_reach(volume: Volume, nodes: Nodes) -> Counts:
+    """A cluster may have a local volume on every node, and a mask for each would be slow."""
+    known, required = _reaches(nodes), volume.spec.node_affinity.required
+    if (rows := known.get(required)) is None:
+        rows = known[required] = np.flatnonzero(reach(volume, nodes))
+    return rows
+
+
+@per_nodes
+def _reaches(nodes: Nodes) -> dict[NodeSelector | None, Counts]:
+    return {}
 
 
 def _kept_for(claim: VolumeClaim, storage: Storage) -> Volume | None:

@@ -47,6 +47,8 @@ class State:
                 self.cluster.observe_node(item.name, item if exists else None)
                 if not exists:
                     self.registry.lose_node(item.name, now)
+                elif old is None and self._started:
+                    self.registry.regain_node(item.name, now)
             case Policy():
                 if old != new:
                     self.cluster.observe_policy(item.name, item if exists else None)
@@ -94,10 +96,10 @@ class State:
             self._drop(uid, now)
             self.claims.review_reservation(uid)
 
-    def binding_rejected(self, uid: str, now: float) -> None:
+    def binding_rejected(self, uid: str, now: float, why: str = "its Binding was rejected") -> None:
         if (booking := self.cluster.ledger.get(uid)) and not booking.confirmed:
             self.refusals.binding_rejected(booking.node, now)
-            self.registry.give_up(booking.pod, "its Binding was rejected", now)
+            self.registry.give_up(booking.pod, why, now)
             self.unbook(uid, now)
 
     def end_holds(self, now: float) -> None:
@@ -113,6 +115,8 @@ class State:
         live = exists and not pod.finished
         if live and not pod.node:
             self.unbound[pod.uid] = pod
+            if pod.terminating:  # its replacement may come before it goes
+                self.registry.await_home(pod, None)
         else:
             self.unbound.pop(pod.uid, None)
         self._review_nomination(pod)

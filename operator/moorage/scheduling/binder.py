@@ -98,6 +98,8 @@ class Binder:
         except Exception as error:
             expected = isinstance(error, ApiError | volumes.VolumeError | _UnfitError)
             log.warning("Can't bind %s to %s: %s", pod, node, error, exc_info=not expected)
+            if isinstance(error, volumes.ProvisioningError):
+                self._state.binding_rejected(pod.uid, time.time(), str(error))
             self._give_back(pod, entry, f"Binding to {node} failed: {error}")
 
     async def _bind(self, decision: Decision, node: str) -> bool:

@@ -17,6 +17,10 @@ class VolumeError(Exception):
     """The claims will not be bound as planned, so the pod needs a new decision."""
 
 
+class ProvisioningError(VolumeError):
+    """The node is at fault, though it passes every filter."""
+
+
 async def request(client: Client, decision: Decision) -> None:
     for choice in decision.volumes:
         if choice.volume and not _asked(choice):
@@ -57,5 +61,5 @@ def _bound(choice: VolumeChoice, storage: Storage) -> bool:
         if volume is None or (volume != choice.volume and not volume.is_kept_for(claim)):
             raise VolumeError(f"volume {choice.volume.name} is no longer kept for claim {name}")
     elif claim != choice.claim and claim.selected_node != choice.node:
-        raise VolumeError(f"the provisioner of claim {name} asked for another node")
+        raise ProvisioningError(f"the provisioner of claim {name} asked for another node")
     return False

@@ -19,7 +19,7 @@ class Home:
     vacated: float = 0
     heirs: dict[str, Revision] = field(default_factory=dict)  # the pods that wait for it, by UID
     proven: bool = False  # a pod has really been bound here
-    replaces: "Home | None" = None  # kept until it is proven, in case the Binding fails
+    replaces: "Home | None" = None  # comes back if the Binding fails, or a surge is undone
     shelf: Hashable = None  # None once it is forgotten; its pods may linger
 
     @property
@@ -29,6 +29,11 @@ class Home:
     @property
     def forgotten(self) -> bool:
         return self.shelf is None
+
+    @property
+    def provisional(self) -> bool:
+        """Whether the move here can still be undone."""
+        return not self.proven or bool(self.replaces and self.replaces.active)
 
     def awaited_by_a_peer(self, uid: str, revision: Revision) -> bool:
         """Only a peer's wait closes a home: a rollout replaces waiting pods like any others."""
@@ -99,8 +104,9 @@ class Homes:
 
     def update(self, home: Home, pod: Pod, confirmed: bool) -> None:
         home.pods[pod.uid] = pod
-        if confirmed:
-            home.proven, home.replaces = True, None
+        home.proven |= confirmed
+        if not home.provisional:
+            home.replaces = None
         if not home.forgotten:
             self._shelve(home)
 
@@ -108,8 +114,9 @@ class Homes:
         del home.pods[uid]
         home.vacated = now
         if home.forgotten:
+            home.replaces = None
             return
-        if home.proven or home.pods:
+        if home.pods or not home.provisional:
             self._shelve(home)
             return
         self.forget(home)

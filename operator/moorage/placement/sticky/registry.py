@@ -71,6 +71,8 @@ class Registry:
             self.workload(pod, policy.sticky)
             for policy in self._sticky
             if policy.sticky and not pod.tied_to_node and policies.covers(policy, pod.namespace)
+            # A stranger that merely shares the grouping labels must not take the group's homes.
+            if not policy.sticky.group_by_labels or policy.pod_selector.matches(pod.labels)
         }
         kept = {home.homes.workload: home for home in self._residents.pop(pod.uid, ())}
         for workload in kept.keys() - wanted:
@@ -128,6 +130,12 @@ class Registry:
         for homes in self._workloads.values():
             for home in homes.on(node):
                 homes.forget(home, Loss(node, _NODE_GONE, now))
+
+    def regain_node(self, node: str, now: float) -> None:
+        """Pods can outlast their Node object, which a kubelet then registers again."""
+        for booking in [b for b in self._cluster.ledger.on(node) if not b.pod.ghost]:
+            self.unfollow(booking.pod.uid, now)
+            self.follow(booking, now)
 
     def lose_namespace(self, namespace: str) -> None:
         """A new namespace of the same name must not inherit homes that no object shows."""
