@@ -102,6 +102,28 @@ def test_a_wrong_policy_fails_the_install_with_the_fix(release):
         release.install(crds=NO_CRDS, policies={"greedy": {"adopt": True}})
 
 
+def test_a_wrong_policy_fails_the_upgrade_and_leaves_the_old_one(cluster, release):
+    release.install(crds=NO_CRDS, policies={"batch": {"strategy": "CPUFit"}})
+    before = policies(cluster)
+
+    with pytest.raises(SandboxError, match="CpuFit"):
+        release.upgrade(crds=NO_CRDS, policies={"batch": {"strategy": "CpuFit"}})
+
+    assert policies(cluster) == before
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"rescheduling": {"mod": "DryRun"}}, 'policies.x.rescheduling has no field "mod"'),
+        ({"scorers": [{"nam": "Equal"}]}, r'policies.x.scorers\[\] has no field "nam"'),
+    ],
+)
+def test_a_misspelt_field_of_a_policy_is_refused(spec, message):
+    with pytest.raises(SandboxError, match=message):
+        render(policies={"x": spec})
+
+
 def test_an_upgrade_keeps_the_certificate_and_updates_the_crds(cluster, release, no_crds, tmp_path):
     newer = shutil.copytree(CHART, tmp_path / "moorage")
     crd = newer / "files/schedulingpolicies.yaml"

@@ -48,6 +48,7 @@ def search(world, manifest, last_resort=()):
 
 def reserve(world, manifest, node, victims=(), critical=True):
     victims = tuple(world.get("Pod", name) for name in victims)
-    reservation = Reservation(world.put(manifest), node, world.now + 600, critical, victims)
+    now = world.now
+    reservation = Reservation(world.put(manifest), node, now, now + 600, critical, victims)
     world.state.claims.reserve(reservation)
     return reservation

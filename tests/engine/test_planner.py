@@ -371,3 +371,57 @@ def test_the_default_schedulers_pod_evicts_nobody_while_only_a_taint_keeps_it_ou
 
     assert wants_room(world.state, world.decide(newcomer))
     assert outcome(world, newcomer) == {ROOM_TO_SPARE}
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "next_door", "evicts"),
+    [(DEFAULT, "z", False), (DEFAULT, "elsewhere", True), ("moorage", "z", True)],
+)
+def test_a_pod_whose_replacement_could_be_in_the_way_again_stays(scheduler, next_door, evicts):
+    world = World(rescheduling(), node("a", zone="z"), node("b", zone=next_door, cpu="1"))
+    world.put(replica("web", "a", scheduler=scheduler))
+
+    outcome = search(world, critical(cpu="2", affinity=anti_affinity("web", ZONE)))
+
+    assert isinstance(outcome, Plan) == evicts
+
+
+def test_a_victim_that_was_refused_before_goes_first():
+    world = World(rescheduling(), node("a"), *(replica(name, "a", cpu="2") for name in "xy"))
+    world.state.unevictable[world.get("Pod", "y").uid] = world.now - 1
+
+    assert [victim.name for victim in search(world, critical(cpu="4")).victims] == ["y", "x"]
+
+
+def test_a_preferred_pod_evicts_nobody_while_it_waits_for_its_predecessor():
+    sticky = policy("db", podSelector={"matchLabels": CRITICAL}, rescheduling={}, sticky={})
+    old = owned(critical("old", cpu="2", nodeName="a"), name="db")
+    world = World(sticky, node("a"), node("b"), old, replica("web", "a", cpu="2"))
+    world.terminate("old")
+
+    decision = world.decide(owned(critical("new", cpu="2"), name="db"))
+
+    assert decision.waiting_for_home
+    assert not wants_room(world.state, decision)
+
+
+def test_a_dry_run_spares_its_own_policys_pods_but_not_another_dry_runs():
+    other = policy(
+        "other", podSelector={"matchLabels": {"app": "x"}}, rescheduling={"mode": "DryRun"}
+    )
+    world = World(rescheduling(mode="DryRun"), other, node("a"))
+    policies = world.state.cluster.policies
+    right = dry_run_right_of(world.put(critical()), policies)
+
+    assert right.spares(world.put(replica("x", "a")), policies) == ""
+    assert right.spares(world.put(replica("peer", "a", labels=CRITICAL)), policies) == "critical"
+
+
+def test_a_shorter_timeout_does_not_make_a_slow_victim_overdue():
+    world = World(rescheduling(), node("a"), *(replica(name, "a", cpu="2") for name in "xy"))
+    reserve(world, critical(cpu="2"), "a")
+    world.terminate("x")
+    world.now += 70
+    world.put(rescheduling(timeoutSeconds=300))
+
+    assert planner(world, critical(cpu="2")).plan_on("a") == Plan("a", ())

@@ -88,3 +88,20 @@ annotations:
   helm.sh/hook: post-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded,hook-failed
 {{- end }}
+
+{{/* Takes a path, a value and its schema. Helm 3 would let the API server drop a misspelt field. */}}
+{{- define "moorage.refuseUnknownFields" -}}
+{{- $path := index . 0 }}
+{{- $value := index . 1 }}
+{{- $schema := index . 2 }}
+{{- if and (kindIs "map" $value) $schema.properties }}
+{{- range $key, $inner := $value }}
+{{- $field := get $schema.properties $key | required (printf "%s has no field %q" $path $key) }}
+{{- include "moorage.refuseUnknownFields" (list (print $path "." $key) $inner $field) }}
+{{- end }}
+{{- else if and (kindIs "slice" $value) $schema.items }}
+{{- range $value }}
+{{- include "moorage.refuseUnknownFields" (list (print $path "[]") . $schema.items) }}
+{{- end }}
+{{- end }}
+{{- end }}

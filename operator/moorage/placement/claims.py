@@ -27,6 +27,7 @@ from moorage.placement.sticky.homes import Home
 class Reservation:
     pod: Pod
     node: str
+    began: float
     until: float
     critical: bool  # or else an ordinary preemption
     victims: tuple[Pod, ...] = ()  # those of its plan that are still to be evicted

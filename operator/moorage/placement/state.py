@@ -230,8 +230,9 @@ class State:
             pod = self.unbound.get(stored.reservation.uid)
             right = right_of(pod, self.cluster.policies) if pod else None
             if pod and right and pod.uid not in self.claims.reservations:
-                until = min(stored.reservation.until.timestamp(), now + right.rules.timeout_seconds)
-                self.claims.reserve(Reservation(pod, node, until, right.critical))
+                timeout = right.rules.timeout_seconds
+                until = min(stored.reservation.until.timestamp(), now + timeout)
+                self.claims.reserve(Reservation(pod, node, until - timeout, until, right.critical))
         for hold in stored.holds:
             workload = Workload(hold.namespace, hold.workload.kind, hold.workload.name)
             homes = self.registry.homes(workload).on(node)

@@ -72,8 +72,9 @@ class Reservations:
         claims, pod = self._state.claims, right.pod
         if displaced := claims.displaced():
             self.end(displaced, f"the cap on tainted nodes was reached, and {pod} is critical")
-        until = time.time() + right.rules.timeout_seconds
-        claims.reserve(Reservation(pod, plan.node, until, right.critical, plan.victims))
+        now = time.time()
+        until = now + right.rules.timeout_seconds
+        claims.reserve(Reservation(pod, plan.node, now, until, right.critical, plan.victims))
         log.info("Making room for %s: %s", pod, plan)
         self._events.record(pod, "Normal", "MakingRoom", "Preempting", f"Will {plan}")
         self._changed()

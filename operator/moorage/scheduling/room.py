@@ -63,7 +63,7 @@ class RoomMaker:
         self._ordinary_rests_until = 0.0
         self._alarm = Alarm()
 
-    def consider(self, decision: Decision, since: float, now: float) -> None:
+    def consider(self, decision: Decision, since: float) -> None:
         """Take note of one of Moorage's own pods that has just failed."""
         pod = decision.pod
         worth_a_plan = self._state.cluster.policies.rescheduling(pod) or self._may_preempt(decision)

@@ -91,7 +91,7 @@ class Scheduler:
             report_due = self._reports.failed(pod, UNSCHEDULABLE, decision.message(), now)
             until = min(filter(None, (decision.retry_at, report_due)), default=None)
             self._queue.park(entry, decision.topics(), until, now)
-            self._room.consider(decision, entry.since, now)
+            self._room.consider(decision, entry.since)
 
     def _fail(self, entry: Entry, pod: Pod, message: str, now: float) -> None:
         metrics.ATTEMPTS["error"].inc()

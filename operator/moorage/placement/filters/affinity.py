@@ -28,10 +28,7 @@ def inter_pod_affinity(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[R
             topics=(anchors, Change.NODE_LABELS),
         )
 
-    own: dict[Term, Query] = {t: Selected((t,)) for t in pod.terms if t.pull is Pull.ANTI_AFFINITY}
-    theirs: dict[Term, Query] = {
-        t: Tagged(t) for t in cluster.ledger.terms_selecting(pod) if t.pull is Pull.ANTI_AFFINITY
-    }
+    own, theirs = anti_affinities(pod, cluster)
     for reason, lead, queries in (
         (ANTI_AFFINITY, "has", own),
         (EXISTING_ANTI_AFFINITY, "a pod there forbids", theirs),
@@ -51,6 +48,15 @@ def inter_pod_affinity(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[R
                 topics=(*queries.values(), Change.NODE_LABELS),
             )
             passing = passing & ~refused
+
+
+def anti_affinities(pod: Pod, cluster: Cluster) -> tuple[dict[Term, Query], dict[Term, Query]]:
+    """The pods that this one must stay away from: by its own terms, and by theirs."""
+    theirs = cluster.ledger.terms_selecting(pod)
+    return (
+        {term: Selected((term,)) for term in pod.terms if term.pull is Pull.ANTI_AFFINITY},
+        {term: Tagged(term) for term in theirs if term.pull is Pull.ANTI_AFFINITY},
+    )
 
 
 def affinity_anchors(pod: Pod) -> Selected | None:

@@ -14,9 +14,9 @@ from moorage.placement.claims import Reservation
 from moorage.placement.cluster import Cluster
 from moorage.placement.decide import kept_for
 from moorage.placement.decision import Decision
-from moorage.placement.filters.affinity import affinity_anchors
+from moorage.placement.filters.affinity import affinity_anchors, anti_affinities
 from moorage.placement.ledger import Booking
-from moorage.placement.nodes import Mask
+from moorage.placement.nodes import Mask, Nodes, per_nodes
 from moorage.placement.profile import profile_for
 from moorage.placement.queries import TERMINATING, Query
 from moorage.placement.room.budgets import Budgets
@@ -46,7 +46,9 @@ def within_reach(decision: Decision, cluster: Cluster) -> Mask:
 
 def wants_room(state: State, decision: Decision) -> bool:
     """Whether the pod has nowhere to go as things stand."""
-    if decision.error or (decision.homing and decision.homing.until):  # it would rather move
+    sticky, homing = decision.policy.sticky, decision.homing
+    would_rather_move = sticky and sticky.mode == "Preferred" and homing and homing.home
+    if decision.error or would_rather_move:
         return False
     open_to_it = decision.verdict.feasible
     if not state.cluster.policies.binds(decision.pod.scheduler_name):
@@ -74,6 +76,7 @@ class Planner:
         self._profile = profile_for(decision.policy, state.plugins)
         self._too_many = f"it would take more than {right.rules.max_victims} victim(s) in all"
         self._anchors = affinity_anchors(pod)
+        self._apart = [each for side in anti_affinities(pod, cluster) for each in side.items()]
         self._own = {booking.pod.uid for booking in kept_for(state, pod)}
         self._homes = state.registry.homes(decision.homing.workload) if decision.homing else None
 
@@ -82,8 +85,7 @@ class Planner:
         pledged = (victim for other in self._others for victim in other.victims)
         self._budgets = Budgets(cluster.budgets if budgets is None else budgets, pledged)
         # Whoever counted as gone when the node was reserved still does: that room is paid for.
-        began = reservation.until - right.rules.timeout_seconds if reservation else now
-        self._overdue = min(began, now) - _OVERDUE
+        self._overdue = (reservation.began if reservation else now) - _OVERDUE
 
         # Names, since rows may change hands while the search pauses.
         rows = np.flatnonzero(within_reach(decision, cluster)).tolist()
@@ -148,9 +150,13 @@ class Planner:
             for order in self._orders(shortfall):
                 victims = self._put_back(sorted(candidates, key=lambda b: order(b.pod)), node)
                 if not (problem := self._objection(victims)):
-                    return Plan(node, tuple(sorted(victims, key=lambda p: (p.priority, p.key))))
+                    return Plan(node, tuple(sorted(victims, key=self._turn)))
                 objection = objection or problem
         return objection
+
+    def _turn(self, victim: Pod) -> tuple[object, ...]:
+        """One that was refused before goes first, so that a second refusal wastes no eviction."""
+        return victim.uid not in self._state.unevictable, victim.priority, victim.key
 
     def _fits_beside(self, other: Reservation) -> bool:
         """Whether another pod's plan frees enough for this one too, which then need only wait."""
@@ -275,7 +281,20 @@ class Planner:
             return False
         if self._state.unevictable.get(pod.uid, 0) > self._now:
             return False
-        return not (self._anchors and self._anchors.weigh(pod, policies))
+        if self._anchors and self._anchors.weigh(pod, policies):
+            return False
+        return not self._may_repel_again(pod, booking.node)
+
+    def _may_repel_again(self, pod: Pod, node: str) -> bool:
+        """The taint closes one node, so another scheduler may put the replacement next door."""
+        policies, nodes = self._cluster.policies, self._cluster.nodes
+        if not self._apart or pod.controller is None or policies.binds(pod.scheduler_name):
+            return False
+        return any(
+            query.counts(pod, policies)
+            and _has_neighbours(nodes, term.topology_key)[nodes.row(node)]
+            for term, query in self._apart
+        )
 
     def _rough_bound(self, node: str) -> Cost | str:
         """No plan for the node costs less. It looks at priorities and resources alone."""
@@ -312,6 +331,11 @@ class Planner:
                     return top, max(needed)
                 obstacle = self._too_many
         return obstacle
+
+
+@per_nodes
+def _has_neighbours(nodes: Nodes, topology_key: str) -> Mask:
+    return nodes.domains(topology_key).around(nodes.present.astype(np.int64)) > 1
 
 
 def _fewest(amounts: list[int], total: int) -> int:

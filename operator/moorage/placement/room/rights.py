@@ -47,10 +47,12 @@ class Right:
             return "marked not to be evicted"
         if tolerated(Taint(RESERVED, self.pod.uid), other.tolerations):
             return "tolerates the reservation"
-        sticky, rules = policies.governing(other).sticky, policies.rescheduling(other)
-        if sticky and sticky.mode == "Required":
+        policy, rules = policies.governing(other), policies.rescheduling(other)
+        if policy.sticky and policy.sticky.mode == "Required":
             return "sticky Required"
-        if rules and (rules.mode == "Evict" or self.dry_run):
+        # A dry run shows what its own policy's switch to Evict would do.
+        switched = self.dry_run and policy.name == policies.governing(self.pod).name
+        if rules and (rules.mode == "Evict" or switched):
             return "critical"
         return ""
 
