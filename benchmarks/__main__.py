@@ -17,7 +17,7 @@ from benchmarks.packing import packing
 from benchmarks.preemption import preemption
 from benchmarks.results import Result, Table
 from benchmarks.sizes import FULL, QUICK, Size
-from benchmarks.throughput import backlog, latency, sticky
+from benchmarks.throughput import backlog, burst, latency, sticky
 from moorage.sandbox import SandboxError
 from moorage.sandbox.binaries import kubernetes_release
 
@@ -25,6 +25,7 @@ Benchmark = Callable[[Size], Iterator[Table]]
 
 _ALL: list[Benchmark] = [
     backlog,
+    burst,
     sticky,
     latency,
     large,

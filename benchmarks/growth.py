@@ -10,6 +10,7 @@ from benchmarks import bulk, workloads
 from benchmarks.results import KUBE, MOORAGE, Table
 from benchmarks.rig import Rig, cpu_seconds, resident_mib, rig, turns
 from benchmarks.sizes import Size
+from benchmarks.throughput import time_burst
 from moorage.sandbox import Object, Process, SandboxError, manifests
 
 TOO_LARGE = str(workloads.NODE_CPU + 1)
@@ -83,11 +84,7 @@ def unfit(size: Size) -> Iterator[Table]:
                 operator.wait_until(partial(parked, len(waiting)), "the crowd to be judged", 300)
                 bench.wait_until_quiet()
                 with bench.namespace():
-                    before = cpu_seconds(operator)
-                    sent, bound = zip(*bench.schedule(operator, pods), strict=True)
-                    cpu = cpu_seconds(operator) - before
-                table.add("pods a second", column, len(pods) / (max(bound) - min(sent)))
-                table.add("CPU time, in ms a pod", column, 1000 * cpu / len(pods))
+                    time_burst(bench, operator, pods, table, column)
                 if turn == 0:
                     writes, share = _idle(bench, operator, size.quiet_seconds)
                     table.add(f"writes in {size.quiet_seconds} idle seconds", crowded, writes)

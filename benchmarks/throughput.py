@@ -2,21 +2,28 @@
 
 from collections.abc import Iterator
 from statistics import median, quantiles
+from typing import NamedTuple
 
 from benchmarks import workloads
 from benchmarks.results import KUBE, MOORAGE, Table
 from benchmarks.rig import LIMIT, Rig, cpu_seconds, rig, turns
 from benchmarks.sizes import Size
-from moorage.sandbox import Object
+from moorage.sandbox import Object, Process
 
 STEADY_RATE = 50
+
+
+class _Drained(NamedTuple):
+    rate: float  # pods a second
+    cost: float  # CPU milliseconds a pod
+    events: int  # written by the last Binding
 
 
 def backlog(size: Size) -> Iterator[Table]:
     """Drain a backlog of differently sized pods.
 
     The pods exist before the scheduler starts. Rate and CPU time are taken from the first Binding
-    to the last, as a watch sees them.
+    to the last, as a watch sees them, so they leave out the first listing.
     """
     rates = Table(f"Pods a second, from a backlog of {size.backlog:,}", (MOORAGE, KUBE))
     costs = Table("The scheduler's CPU time, in ms a pod", (MOORAGE, KUBE))
@@ -29,10 +36,10 @@ def backlog(size: Size) -> Iterator[Table]:
             pods = workloads.pods(size.backlog, constraint)
             for contender in turns([MOORAGE, KUBE, *contenders], size.runs):
                 with bench.namespace():
-                    rate, cost = _drain(bench, contender, pods)
-                    rates.add(row, contender, rate)
-                    costs.add(row, contender, cost)
-                    events.add(row, contender, 100 * bench.count("Event") / len(pods))
+                    drained = _drain(bench, contender, pods)
+                    rates.add(row, contender, drained.rate)
+                    costs.add(row, contender, drained.cost)
+                    events.add(row, contender, 100 * drained.events / len(pods))
 
         compare(few, workloads.plain)
         bench.create(workloads.nodes(size.nodes, start=size.few_nodes))
@@ -40,6 +47,30 @@ def backlog(size: Size) -> Iterator[Table]:
         compare(f"{many}, zone spread", workloads.zone_spread)
         compare(f"{many}, anti-affinity", workloads.anti_affinity)
     yield from (rates, costs, events)
+
+
+def burst(size: Size) -> Iterator[Table]:
+    """Bind pods that are created as fast as can be, for a scheduler that is already running.
+
+    The clock runs from the first creation to the last Binding, so it covers all of a pod's way.
+    """
+    table = Table(f"A burst of {size.backlog:,} pods on {size.nodes:,} nodes", (MOORAGE, KUBE))
+    pods = workloads.pods(size.backlog)
+    with rig(workloads.nodes(size.nodes)) as bench:
+        for contender in turns([MOORAGE, KUBE], size.runs):
+            with bench.namespace(), bench.ready(contender) as scheduler:
+                time_burst(bench, scheduler, pods, table, contender)
+    yield table
+
+
+def time_burst(
+    bench: Rig, scheduler: Process, pods: list[Object], table: Table, column: str
+) -> None:
+    before = cpu_seconds(scheduler)
+    sent, bound = zip(*bench.schedule(scheduler, pods), strict=True)
+    cpu = cpu_seconds(scheduler) - before
+    table.add("pods a second", column, len(pods) / (max(bound) - min(sent)))
+    table.add("CPU time, in ms a pod", column, 1000 * cpu / len(pods))
 
 
 def sticky(size: Size) -> Iterator[Table]:
@@ -54,13 +85,13 @@ def sticky(size: Size) -> Iterator[Table]:
         for column in turns(["sticky", "plain"], size.runs):
             if column == "plain":
                 with bench.namespace():
-                    rate, _ = _drain(bench, MOORAGE, pods)
+                    rate = _drain(bench, MOORAGE, pods).rate
                 for row in rows:
                     table.add(row, column, rate)
                 continue
             with bench.namespace(), bench.policy(sticky={"mode": "Preferred"}):
                 for row in rows:
-                    rate, _ = _drain(bench, MOORAGE, pods, homes=len(pods))
+                    rate = _drain(bench, MOORAGE, pods, homes=len(pods)).rate
                     table.add(row, column, rate)
                     bench.api.delete_all("Pod", grace=0)
     yield table
@@ -86,8 +117,8 @@ def latency(size: Size) -> Iterator[Table]:
     yield table
 
 
-def _drain(bench: Rig, contender: str, pods: list[Object], homes: int = 0) -> tuple[float, float]:
-    """Return pods a second and CPU milliseconds a pod. Stay until `homes` homes are stored."""
+def _drain(bench: Rig, contender: str, pods: list[Object], homes: int = 0) -> _Drained:
+    """Stay until `homes` homes are stored."""
     bench.create(pods)
     since = bench.version()
     with bench.start(contender) as scheduler:
@@ -95,8 +126,9 @@ def _drain(bench: Rig, contender: str, pods: list[Object], homes: int = 0) -> tu
         (_, start), cpu_at_start = next(bindings), cpu_seconds(scheduler)
         *_, (_, end) = bindings
         cpu = cpu_seconds(scheduler) - cpu_at_start
+        events = bench.count("Event")
         scheduler.wait_until(lambda: _stored_homes(bench) >= homes, "the homes to be stored")
-    return (len(pods) - 1) / (end - start), 1000 * cpu / (len(pods) - 1)
+    return _Drained((len(pods) - 1) / (end - start), 1000 * cpu / (len(pods) - 1), events)
 
 
 def _stored_homes(bench: Rig) -> int:

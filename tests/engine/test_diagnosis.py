@@ -84,3 +84,12 @@ def test_the_plan_for_room_or_what_blocks_it(allowed, message):
     [room] = explain(world, critical(cpu="2", scheduler="default-scheduler")).room
 
     assert room.message == message
+
+
+def test_a_cordon_and_its_taint_are_one_obstacle():
+    closed = {"unschedulable": True, "taints": [taint("node.kubernetes.io/unschedulable")]}
+    world = World(node("another"), node("wanted", labels={"pool": "c"}, **closed))
+
+    remedy = explain(world, pod("web", nodeSelector={"pool": "c"})).smallest_change
+
+    assert remedy.changes == ["uncordon wanted"]

@@ -157,3 +157,13 @@ def test_evictions(others, new, victims):
         (victim, "b") for victim in victims
     ]
     assert report.fits == bool(victims)
+
+
+@pytest.mark.parametrize(("scheduler", "fits"), [("moorage", False), ("default-scheduler", True)])
+def test_devices_are_left_to_the_default_scheduler(scheduler, fits):
+    devices = [{"name": "gpu", "resourceClaimName": "gpu"}]
+
+    report = plan(World(node("a")), pod("web", scheduler=scheduler, resourceClaims=devices))
+
+    assert report.fits == fits
+    assert report.warnings[0].endswith("resourceClaims are not previewed")

@@ -80,6 +80,7 @@ WRONG = {
     "a wrong name": (pod("My Pod"), "metadata.name must be lower-case letters"),
     "a kind in lower case": (WEB | {"kind": "deployment"}, "did you mean Deployment?"),
     "a misspelt kind": (WEB | {"kind": "StatefullSet"}, "did you mean StatefulSet?"),
+    "a wrong group": (WEB | {"apiVersion": "apps.k8s.io/v1"}, "apiVersion must be apps/v1"),
     "an old version": (WEB | {"apiVersion": "extensions/v1beta1"}, "apiVersion must be apps/v1"),
     "no template": (merged(WEB, {"spec": {"template": None}}), "spec.template is missing"),
     "a quoted number": (deployment("web", replicas="2"), "spec.replicas must be a whole number"),

@@ -8,6 +8,7 @@ import pytest
 
 from moorage.placement.profile import Plugins
 from moorage.plugins import Refusal
+from moorage.preview.diagnosis import diagnose
 from tests.engine.builders import World
 from tests.support import ROOT, node, pod, policy
 
@@ -73,3 +74,11 @@ def test_a_faulty_plugin_holds_back_only_its_own_policys_pods(kind, plugin, caus
     assert f"policy plugged: {kind[:-1]} {NAME} failed" in decision.message()
     assert cause in decision.message()
     assert world.decide(pod("other")).node
+
+
+def test_a_pod_with_one_node_is_explained_although_its_scorer_fails():
+    world = world_with("scorers", lambda *_: 1 / 0, node("a"))
+
+    report = diagnose(world.state, world.put(web()), world.now)
+
+    assert [fit.node for fit in report.feasible] == ["a"]

@@ -14,6 +14,7 @@ from moorage.model.quantity import PODS, spell
 from moorage.placement.decide import decide
 from moorage.placement.decision import Decision
 from moorage.placement.policies import Policies
+from moorage.placement.profile import PolicyError
 from moorage.placement.room.plan import Plan
 from moorage.placement.room.planner import wants_room, within_reach
 from moorage.placement.room.rights import Right, dry_run_right_of, right_of
@@ -144,7 +145,10 @@ def _why_it_won(winner: Policy, pod: Pod, policies: Policies) -> str:
 
 
 def _fits(state: State, decision: Decision) -> Iterator[Fit]:
-    weighted = scores(state, decision)
+    try:
+        weighted = scores(state, decision)
+    except PolicyError:  # a scorer that the decision, having no choice, did not need
+        weighted = {}
     for row in np.flatnonzero(decision.verdict.feasible).tolist():
         points = {name: round(float(column[row]), 3) for name, column in weighted.items()}
         best = decision.best is not None and bool(decision.best[row])

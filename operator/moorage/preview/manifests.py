@@ -139,6 +139,9 @@ class Input:
                 self._warn(f"{manifest}: {warning}")
             if kind in WORKLOADS:
                 self._count(key, body["spec"])
+                template = body if kind == "Pod" else body["spec"]["template"]
+                if template["spec"].get("resourceClaims"):
+                    self._warn(f"{manifest}: the devices of resourceClaims are not previewed")
         stated = {part: meta[part] for part in ("labels", "annotations") if part in meta}
         body["metadata"] = {"name": name, "namespace": namespace, **stated}
         body.pop("status", None)
@@ -169,4 +172,4 @@ def _misspelling_of(api_version: str, kind: str) -> str | None:
 def _is_namesake(api_version: str, kind: Kind[object]) -> bool:
     """Whether it is another project's kind of the same name, such as a batch system's Job."""
     group = api_version.rpartition("/")[0]
-    return "." in group and group != kind.group
+    return "." in group and group != kind.group and not group.endswith(".k8s.io")

@@ -7,11 +7,19 @@ import numpy as np
 from moorage.model.quantity import PODS, spell
 from moorage.placement.decide import kept_for
 from moorage.placement.decision import Decision
+from moorage.placement.filters.node import untolerated
 from moorage.placement.state import State
 from moorage.placement.verdict import Refusal
 from moorage.preview.report import Report
 
 _FIT = "NodeResourcesFit"
+
+# By taint, the filter whose refusal it only repeats.
+_ECHOES = {
+    "node.kubernetes.io/unschedulable": "NodeUnschedulable",
+    "node.kubernetes.io/not-ready": "NodeReady",
+    "node.kubernetes.io/unreachable": "NodeReady",
+}
 
 # By filter. Every other is answered in its own words.
 _CHANGES = {
@@ -44,7 +52,7 @@ class Remedy(Report, frozen=True):
 class Misses:
     def __init__(self, state: State, decision: Decision) -> None:
         cluster, assumed = state.cluster, decision.policy.assumed_cpu
-        self._cluster = cluster
+        self._cluster, self._tolerations = cluster, decision.pod.tolerations
         self._asks = decision.pod.requests.assuming(assumed).amounts
         with cluster.without(kept_for(state, decision.pod)):
             self._short = {
@@ -60,7 +68,7 @@ class Misses:
 
     def __iter__(self) -> Iterator[Miss]:
         for row in self._rows:
-            yield Miss(self._cluster.nodes[row].name, list(self._reasons(row)))
+            yield Miss(self._cluster.nodes[row].name, list(_reasons(self._refusals[row], row)))
 
     def remedy(self) -> Remedy | None:
         if not self._rows:
@@ -68,23 +76,28 @@ class Misses:
         row = self._rows[0]
         node = self._cluster.nodes[row].name
         changes = [self._shrink(resource, row) for resource, s in self._short.items() if s[row]]
-        for each in self._reasons(row):
+        for each in _reasons(self._causes(row), row):
             if each.filter != _FIT:
                 own_words = f"satisfy {each.filter}" + (" ({detail})" if each.detail else "")
                 wording = _CHANGES.get(each.filter, own_words)
                 changes.append(wording.replace("{node}", node).replace("{detail}", each.detail))
         return Remedy(node, changes)
 
-    def _distance(self, row: int) -> tuple[int, int, float, str]:
-        """A node that is merely full is nearer than one that the pod is not meant for."""
-        refusals = [refusal for _, refusal in self._refusals[row]]
-        lacking = sum(short[row] / self._asks[name] for name, short in self._short.items())
-        incurable = sum(not refusal.curable for refusal in refusals)
-        return incurable, len(refusals), lacking, self._cluster.nodes[row].name
+    def _causes(self, row: int) -> list[tuple[str, Refusal]]:
+        """The refusals that each need a change of their own."""
+        filters = {name for name, _ in self._refusals[row]}
+        taints = untolerated(self._cluster.nodes[row], self._tolerations)
+        if all(_ECHOES.get(taint.key) in filters for taint in taints):
+            filters.discard("TaintToleration")
+        return [(name, refusal) for name, refusal in self._refusals[row] if name in filters]
 
-    def _reasons(self, row: int) -> Iterator[Reason]:
-        for name, refusal in self._refusals[row]:
-            yield Reason(name, refusal.reason, refusal.detail(row) if refusal.detail else "")
+    def _distance(self, row: int) -> tuple[int, int, bool, float, str]:
+        """A node that is merely full is nearer than one that the pod is not meant for."""
+        causes = self._causes(row)
+        incurable = sum(not refusal.curable for _, refusal in causes)
+        unwanted = any(name == "NodeAffinity" for name, _ in causes)
+        lacking = sum(short[row] / self._asks[name] for name, short in self._short.items())
+        return incurable, len(causes), unwanted, lacking, self._cluster.nodes[row].name
 
     def _shrink(self, resource: str, row: int) -> str:
         asks, short = self._asks[resource], int(self._short[resource][row])
@@ -96,3 +109,8 @@ class Misses:
         if self._cluster.allocatable[resource][row] >= asks:
             ways.append(f"free {spell(resource, short)} of {resource}")
         return " or ".join(ways) or f"add {spell(resource, short)} of {resource} to the node"
+
+
+def _reasons(refusals: list[tuple[str, Refusal]], row: int) -> Iterator[Reason]:
+    for name, refusal in refusals:
+        yield Reason(name, refusal.reason, refusal.detail(row) if refusal.detail else "")

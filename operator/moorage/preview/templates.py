@@ -9,6 +9,7 @@ from moorage.preview.manifests import Json
 # The API server fills in many fields, but none in or under these, so their absence is a removal.
 _UNDEFAULTED = {
     "affinity",
+    "annotations",
     "labels",
     "nodeName",
     "nodeSelector",
@@ -19,7 +20,14 @@ _UNDEFAULTED = {
     "tolerations",
     "topologySpreadConstraints",
 }
-_NEVER_ADDED = {"args", "command", "env", "hostNetwork", "initContainers", "ports", "volumes"}
+# It fills in fields under these, but never adds one of them.
+_NEVER_ADDED = {
+    *("args", "command", "env", "envFrom", "lifecycle", "ports", "volumeMounts", "workingDir"),
+    *("livenessProbe", "readinessProbe", "startupProbe", "securityContext"),
+    *("dnsConfig", "hostAliases", "hostIPC", "hostNetwork", "hostPID", "imagePullSecrets"),
+    *("initContainers", "serviceAccountName", "volumes"),
+}
+_RESTARTED = "kubectl.kubernetes.io/restartedAt"  # applying leaves it in place
 _CONTROLLERS_LABELS = {
     "pod-template-hash",
     "controller-uid",
@@ -30,14 +38,17 @@ _CONTROLLERS_LABELS = {
 
 
 def unchanged(stated: Json, live: Json) -> bool:
-    return _agree(_comparable(stated), _comparable(live), strictly=False)
+    stated, live = _comparable(stated), _comparable(live)
+    if _RESTARTED not in stated["annotations"]:
+        live["annotations"].pop(_RESTARTED, None)
+    return _agree(stated, live, strictly=False)
 
 
 def _comparable(template: Json) -> Json:
     meta, spec = template.get("metadata", {}), template["spec"]
     labels = {k: v for k, v in meta.get("labels", {}).items() if k not in _CONTROLLERS_LABELS}
     scheduler = spec.get("schedulerName") or DEFAULT_SCHEDULER
-    parts = {"labels": labels, "annotations": meta.get("annotations", {})}
+    parts = {"labels": labels, "annotations": dict(meta.get("annotations", {}))}
     return {**spec, **parts, "schedulerName": scheduler}
 
 

@@ -36,7 +36,7 @@ def taints(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[Refusal]:
     yield Refusal(
         "node(s) had untolerated taint(s)",
         tainted(nodes, pod.tolerations),
-        detail=lambda row: ", ".join(map(str, _untolerated(nodes[row], pod.tolerations))),
+        detail=lambda row: ", ".join(map(str, untolerated(nodes[row], pod.tolerations))),
         topics=_STATE,
     )
 
@@ -94,7 +94,7 @@ def _not_ready(nodes: Nodes) -> Mask:
     return nodes.where(lambda node: not node.ready)
 
 
-def _untolerated(node: Node, tolerations: tuple[Toleration, ...]) -> list[Taint]:
+def untolerated(node: Node, tolerations: tuple[Toleration, ...]) -> list[Taint]:
     hard = (taint for taint in node.taints if taint.effect != PREFER_NO_SCHEDULE)
     return [taint for taint in hard if not tolerated(taint, tolerations)]
 

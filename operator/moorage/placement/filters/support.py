@@ -17,7 +17,9 @@ def supported(pod: Pod, policy: Policy, cluster: Cluster) -> Iterator[Refusal]:
     if pod.gated:
         yield Refusal("the pod has scheduling gates", None, topics=())
     for field in pod.unsupported:
-        reason = f"Moorage does not support spec.{field}; use the default scheduler for this pod"
+        reason = f"Moorage does not support spec.{field}"
+        if cluster.policies.binds(pod.scheduler_name):
+            reason += "; use the default scheduler for this pod"
         yield Refusal(reason, None, topics=())
     if pod.namespace not in cluster.policies.namespaces:
         # Its labels choose the policy.
