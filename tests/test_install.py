@@ -27,7 +27,7 @@ def wheel(folder):
 
 
 def git_url(_):
-    return f"git+{ROOT.as_uri()}"
+    return f"git+file://localhost{ROOT}"
 
 
 @pytest.mark.parametrize("folder", ["crds", "examples"])

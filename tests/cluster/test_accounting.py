@@ -163,4 +163,9 @@ def test_a_burst_of_2000_pods_fills_room_for_1500(cluster, killed):
     wait_for(settled, "every pod to be bound or marked", timeout=300)
     cluster.settle()
     assert cluster.placement() == {None: 500} | {f"node-{n}": 15 for n in range(100)}
+
+    def judged():
+        return not cluster.api.items("Pod", fields="spec.nodeName!=,status.phase=Pending")
+
+    wait_for(judged, "the kubelets to catch up", timeout=120)
     assert cluster.overfills() == []

@@ -1,5 +1,6 @@
 """The operator under a stream of pods, while it or the API server fails."""
 
+import re
 import time
 
 import pytest
@@ -76,7 +77,9 @@ def test_a_leader_that_was_frozen_past_its_lease_writes_nothing(cluster, stream)
     stream.finish()
     assert [each.line for each in proxy.seen()[before:] if not each.line.startswith("GET")] == []
     assert leader.metric("moorage_leader") == 0
-    assert_unharmed(leader, standby)
+    assert_unharmed(standby)
+    # uvloop logs tracebacks of its own for the connections that died meanwhile.
+    assert not re.search(r'File "(?!uvloop/)', leader.log)
 
 
 @pytest.mark.slow
