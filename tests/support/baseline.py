@@ -112,7 +112,8 @@ class Baseline:
         if namespace := self._api.find("Namespace", name):
             del namespace["metadata"]["resourceVersion"]
             path = self._api.path("Namespace", name, "finalize")
-            self._api.request("PUT", path, namespace | {"spec": {"finalizers": []}})
+            with suppress(ApiError):  # After a long sweep, the controller may be quicker.
+                self._api.request("PUT", path, namespace | {"spec": {"finalizers": []}})
 
 
 def _identity(kind, manifest):
