@@ -10,6 +10,7 @@ from moorage.cli import options
 from moorage.cli.output import Cell, console, print_json, print_text, styled, table
 from moorage.cli.snapshot import answering, read_state
 from moorage.kube.credentials import Login
+from moorage.model.taint import NOT_READY, UNSCHEDULABLE
 from moorage.preview.usage import Fill, NodeUsage, usage
 
 _WIDTH = 10
@@ -74,6 +75,6 @@ def _notes(node: NodeUsage, now: float) -> Iterator[str]:
         verb = "reserved" if claim.kind == "Reservation" else "held"
         yield f"{verb} for {claim.owner} ({max(claim.until.timestamp() - now, 0):.0f}s left)"
     # The notes above stand for the rest.
-    told = ("node.kubernetes.io/unschedulable:", "node.kubernetes.io/not-ready:")
+    told = (f"{UNSCHEDULABLE}:", f"{NOT_READY}:")
     told_of_claims = ("moorage.dev/",) if node.claims else ()
     yield from (taint for taint in node.taints if not taint.startswith(told + told_of_claims))

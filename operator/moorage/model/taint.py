@@ -7,6 +7,10 @@ from moorage.model.meta import Wire
 NO_SCHEDULE = "NoSchedule"
 PREFER_NO_SCHEDULE = "PreferNoSchedule"
 
+UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+NOT_READY = "node.kubernetes.io/not-ready"
+UNREACHABLE = "node.kubernetes.io/unreachable"
+
 RESERVED = "moorage.dev/reserved"
 HELD = "moorage.dev/held"
 OWN_TAINTS = (RESERVED, HELD)

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from copy import deepcopy
 
 from moorage.model.quantity import CPU, MEMORY, exact
+from moorage.model.taint import NOT_READY, UNREACHABLE
 from moorage.preview.manifests import Json
 
-_GRACE_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_GRACE_TAINTS = (NOT_READY, UNREACHABLE)
 
 
 class Admission:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from moorage.model.quantity import PODS, spell
+from moorage.model.taint import NOT_READY, UNREACHABLE, UNSCHEDULABLE
 from moorage.placement.decide import kept_for
 from moorage.placement.decision import Decision
 from moorage.placement.filters.node import untolerated
@@ -16,9 +17,9 @@ _FIT = "NodeResourcesFit"
 
 # By taint, the filter whose refusal it only repeats.
 _ECHOES = {
-    "node.kubernetes.io/unschedulable": "NodeUnschedulable",
-    "node.kubernetes.io/not-ready": "NodeReady",
-    "node.kubernetes.io/unreachable": "NodeReady",
+    UNSCHEDULABLE: "NodeUnschedulable",
+    NOT_READY: "NodeReady",
+    UNREACHABLE: "NodeReady",
 }
 
 # By filter. Every other is answered in its own words.

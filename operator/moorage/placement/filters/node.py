@@ -8,14 +8,21 @@ from moorage.model.node import Node
 from moorage.model.pod import Pod
 from moorage.model.policy import Policy
 from moorage.model.selector import EVERYTHING, Requirement
-from moorage.model.taint import PREFER_NO_SCHEDULE, Taint, Toleration, tolerated
+from moorage.model.taint import (
+    NOT_READY,
+    PREFER_NO_SCHEDULE,
+    UNSCHEDULABLE,
+    Taint,
+    Toleration,
+    tolerated,
+)
 from moorage.placement.cluster import Cluster
 from moorage.placement.journal import Change
 from moorage.placement.nodes import Mask, Nodes, per_nodes
 from moorage.placement.verdict import Refusal
 
-_CORDON = Taint("node.kubernetes.io/unschedulable")
-_NOT_READY = Taint("node.kubernetes.io/not-ready")
+_CORDON = Taint(UNSCHEDULABLE)
+_NOT_READY = Taint(NOT_READY)
 _STATE = (Change.NODE_STATE,)
 _LABELS = (Change.NODE_LABELS,)
 
