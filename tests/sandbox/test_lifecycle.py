@@ -14,11 +14,12 @@ from moorage.sandbox import Client, Process, SandboxError, binaries
 from tests.support import ApiError, chart, node, pod, wait_for
 
 HOLDER = """
-import signal
+import time
 from moorage.sandbox import Sandbox
 with Sandbox() as sandbox:
     print(sandbox.directory, sandbox.server, flush=True)
-    signal.pause()
+    while True:  # signal.pause() would miss a signal that came just before it
+        time.sleep(0.1)
 """
 
 
